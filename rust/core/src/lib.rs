@@ -1,1 +1,20 @@
+//! The inner loops of slopewise. Every function works on borrowed arrays and keeps no state of its own.
+//!
+//! Work is cut into pieces by the shape of the problem, never by the number of threads, so results have the
+//! same bits on any number of them.
 
+pub mod error;
+mod gaps;
+pub mod jackknife;
+pub mod kernel_step;
+pub mod linalg;
+pub mod loss;
+pub mod moments;
+pub mod multipliers;
+pub mod newton;
+pub mod projection;
+mod replicas;
+pub mod rows;
+pub mod threads;
+
+pub use error::{Error, Result};

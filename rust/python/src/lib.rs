@@ -1,1 +1,17 @@
+//! Python bindings: each borrows its arrays, releases the GIL, calls the core and maps its error.
 
+mod convert;
+mod learners;
+mod projector;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use crate::convert::RowError;
+    #[pymodule_export]
+    use crate::learners::{block_moments, kernel_advance, leave_out, newton_advance, scramble};
+    #[pymodule_export]
+    use crate::projector::Projector;
+}

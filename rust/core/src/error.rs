@@ -1,0 +1,29 @@
+//! What can go wrong in the core.
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// One row of the input cannot be used. The caller knows what the row is called.
+    #[error("row {row} {problem}")]
+    Row { row: usize, problem: RowProblem },
+    #[error("inconsistent arguments: {0}")]
+    Argument(&'static str),
+    #[error("the equations of the fit have no finite solution")]
+    Singular,
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum RowProblem {
+    #[error("has {present} of {points} points; at least {} are needed", points.div_ceil(2))]
+    Sparse { present: usize, points: usize },
+    #[error("holds infinity at point {point}")]
+    Infinite { point: usize },
+    #[error("holds values too large to square (over 1e100)")]
+    Huge,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Turns a broken precondition into an error, so that no argument can cause a panic.
+pub fn require(holds: bool, what: &'static str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Argument(what)) }
+}

@@ -1,0 +1,88 @@
+//! The few dense operations that the learners share, on top of faer.
+
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::solvers::{Llt, Solve};
+use faer::prelude::ReborrowMut;
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+
+use crate::error::{Error, Result};
+use crate::threads;
+
+/// Columns of a wide Gram matrix that one thread takes at a time.
+const PANEL: usize = 96;
+
+/// `out += left × right`, on the calling thread.
+pub fn add_product(out: MatMut<f64>, left: MatRef<f64>, right: MatRef<f64>) {
+    faer::linalg::matmul::matmul(out, Accum::Add, left, right, 1.0, Par::Seq);
+}
+
+/// Cuts a matrix into runs of at most `width` columns, each with the index of its first.
+pub fn panels(mut matrix: MatMut<f64>, width: usize) -> Vec<(usize, MatMut<f64>)> {
+    let mut panels = Vec::new();
+    for first in (0..matrix.ncols()).step_by(width) {
+        let taken = width.min(matrix.ncols());
+        let (panel, rest) = matrix.split_at_col_mut(taken);
+        panels.push((first, panel));
+        matrix = rest;
+    }
+    panels
+}
+
+/// Adds `columns × columnsᵀ` to the lower triangle of `out`.
+pub fn add_gram(out: MatMut<f64>, columns: MatRef<f64>, threads: usize) {
+    let work = columns.nrows().pow(2) * columns.ncols() / 2;
+    threads::map(threads, work, panels(out, PANEL), |(first, panel)| {
+        let width = panel.ncols();
+        let (square, below) = panel.get_mut(first.., ..).split_at_row_mut(width);
+        let (own, rest) = columns.get(first.., ..).split_at_row(width);
+        let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+        triangular::matmul(square, lower, Accum::Add, own, full, own.transpose(), full, 1.0, Par::Seq);
+        add_product(below, rest, own.transpose());
+    });
+}
+
+/// Copies the lower triangle over the upper one.
+pub fn mirror(mut matrix: MatMut<f64>) {
+    for j in 1..matrix.ncols() {
+        let (left, right) = matrix.rb_mut().split_at_col_mut(j);
+        right.col_mut(0).subrows_mut(0, j).copy_from(left.as_ref().row(j).transpose());
+    }
+}
+
+/// Solves with the lower triangle of a matrix that is positive definite but for rounding or collinearity.
+///
+/// `size[j]` is what the j-th diagonal entry is measured against: a tiny share of it is added, and more if needed.
+pub fn solve_definite(mut matrix: Mat<f64>, size: impl Fn(usize) -> f64, right: MatMut<f64>) -> Result<()> {
+    for share in [1e-13, 1e-10, 1e-7] {
+        for j in 0..matrix.ncols() {
+            matrix[(j, j)] += if size(j) > 0.0 { share * size(j) } else { 1.0 };
+        }
+        if let Ok(factor) = Llt::new(matrix.as_ref(), Side::Lower) {
+            factor.solve_in_place(right);
+            return Ok(());
+        }
+    }
+    Err(Error::Singular)
+}
+
+/// A dot product with independent partial sums, so that it vectorises.
+#[inline(always)]
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (a, b) in left.iter().zip(right) {
+        for lane in 0..8 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    let rest: f64 = left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum();
+    ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])) + rest
+}
+
+/// `out += factor × values`.
+#[inline(always)]
+pub fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
+    for (out, value) in out.iter_mut().zip(values) {
+        *out += factor * value;
+    }
+}

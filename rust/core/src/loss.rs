@@ -1,0 +1,237 @@
+//! Turns a row under any loss into rows of a least-squares problem: the loss's quadratic expansion there.
+//!
+//! With gradient g and curvature h at the linear predictor η, the working row is `√h · [z, η + g / h]`.
+//! Learners only ever see working rows, so a new loss is one more arm of `Loss::expand`.
+
+use crate::error::{Result, require};
+use crate::linalg::dot;
+use crate::rows::{Row, Rows};
+
+/// Huber's corner, 1.345 standard deviations, in median absolute residuals.
+const HUBER_CORNER: f64 = 1.345 / 0.6745;
+/// Keeps `g / h` finite where a loss is flat.
+const FLATTEST: f64 = 1e-9;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Loss {
+    Squared,
+    /// The target is a class from 0 to `contrasts`; class 0 is the reference.
+    Logistic {
+        contrasts: usize,
+    },
+    Poisson,
+    Huber,
+    Quantile {
+        level: f64,
+    },
+}
+
+/// Weighted sums over the rows that were expanded.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub weight: f64,
+    pub loss: f64,
+    pub squared_gradient: f64,
+    pub curvature: f64,
+    /// The weight of the rows whose residual is larger than the scale.
+    pub beyond_scale: f64,
+}
+
+impl Tally {
+    pub fn to_array(self) -> [f64; 5] {
+        [self.weight, self.loss, self.squared_gradient, self.curvature, self.beyond_scale]
+    }
+}
+
+/// A loss at one predictor. `shift` moves the point of expansion away from where it would overflow.
+struct Expansion {
+    loss: f64,
+    gradient: f64,
+    curvature: f64,
+    shift: f64,
+}
+
+#[inline(always)]
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+impl Loss {
+    /// Linear predictors, and so working rows, for each row.
+    pub fn outputs(self) -> usize {
+        if let Self::Logistic { contrasts } = self { contrasts } else { 1 }
+    }
+
+    /// The negative gradient with no smoothing and a scale of one, for plain stochastic gradient steps.
+    #[inline(always)]
+    pub fn descent(self, target: f64, predictor: f64) -> f64 {
+        match self {
+            Self::Squared => target - predictor,
+            Self::Logistic { .. } => target - sigmoid(predictor),
+            Self::Poisson => target - predictor.exp(),
+            Self::Huber => (target - predictor).clamp(-1.345, 1.345),
+            Self::Quantile { level } => level - f64::from(target < predictor),
+        }
+    }
+
+    /// `width` is the largest count for Poisson, Huber's corner, or a quantile's bandwidth.
+    #[inline(always)]
+    fn expand(self, target: f64, predictor: f64, width: f64) -> Expansion {
+        let residual = target - predictor;
+        let (loss, gradient, curvature, shift) = match self {
+            Self::Poisson => {
+                // Neither a wild prediction nor a wild count may dominate a step that is never revisited.
+                let mean = predictor.exp();
+                let ceiling = 10.0 * (width.max(target) + 1.0);
+                let (near, shift) =
+                    if mean > ceiling { (ceiling, ceiling.ln() - predictor) } else { (mean, 0.0) };
+                (mean - target * predictor, target - near, near.max((target - 5.0) / 10.0).max(1e-30), shift)
+            }
+            Self::Huber => {
+                let clipped = residual.min(width).max(-width);
+                let curvature = if residual.abs() <= width { 1.0 } else { FLATTEST };
+                (clipped * (residual - clipped / 2.0), clipped, curvature, 0.0)
+            }
+            Self::Quantile { level } => {
+                // The pinball loss convolved with a logistic kernel.
+                let tail = (-residual.abs() / width).exp();
+                let below = if residual > 0.0 { tail } else { 1.0 } / (1.0 + tail);
+                let loss = level * residual + (-residual).max(0.0) + width * tail.ln_1p();
+                (loss, level - below, (below * (1.0 - below)).max(FLATTEST) / width, 0.0)
+            }
+            Self::Squared | Self::Logistic { .. } => (residual * residual / 2.0, residual, 1.0, 0.0),
+        };
+        Expansion { loss, gradient, curvature, shift }
+    }
+}
+
+/// A loss, and the coefficients around which it is expanded.
+#[derive(Clone, Copy)]
+pub struct Expander<'a> {
+    pub loss: Loss,
+    pub coefficients: &'a [f64],
+    /// The median absolute residual; for Poisson, the largest count.
+    pub scale: f64,
+    /// The effective number of rows, which sets a quantile's bandwidth.
+    pub count: f64,
+}
+
+impl Expander<'_> {
+    pub fn check(&self, rows: &Rows) -> Result<()> {
+        let fits = self.loss == Loss::Squared
+            || (rows.targets() == 1
+                && rows.features.checked_mul(self.loss.outputs()) == Some(self.coefficients.len())
+                && self.loss.outputs() > 0);
+        require(fits, "the coefficients do not fit the table")
+    }
+
+    /// The length of a working row.
+    pub fn size(&self, rows: &Rows) -> usize {
+        self.loss.outputs() * rows.features + rows.targets()
+    }
+
+    /// Fills `out` with the working rows of `picked`, each given as its index and a factor on its weight.
+    #[inline(always)]
+    pub fn expand(
+        &self,
+        rows: &Rows,
+        picked: impl Iterator<Item = (usize, f64)>,
+        out: &mut [f64],
+        tally: &mut Tally,
+    ) {
+        let width = match self.loss {
+            Loss::Huber => HUBER_CORNER * self.scale,
+            Loss::Quantile { .. } => 0.6 * self.scale * ((10.0 + self.count.ln()) / self.count).powf(0.4),
+            _ => self.scale,
+        };
+        let mut centred = vec![0.0; rows.origin.len()];
+        let mut scratch = vec![0.0; 3 * self.loss.outputs()];
+        for ((index, factor), out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows)))
+        {
+            let mut row = rows.row(index);
+            row.weight *= factor;
+            tally.weight += row.weight;
+            if self.loss == Loss::Squared {
+                centre(out, row.weight.sqrt(), row.values, rows.origin);
+                continue;
+            }
+            centre(&mut centred, 1.0, row.values, rows.origin);
+            let (features, target) = (&centred[..rows.features], centred[rows.features]);
+            if let Loss::Logistic { .. } = self.loss {
+                self.expand_classes(&row, features, target as usize, &mut scratch, out, tally);
+                continue;
+            }
+            let predictor = dot(features, self.coefficients);
+            let local = self.loss.expand(target, predictor + row.offset, width);
+            let root = (row.weight * local.curvature).sqrt();
+            scale_into(out, root, features);
+            out[rows.features] = root * (predictor + local.shift + local.gradient / local.curvature);
+            tally.loss += row.weight * local.loss;
+            tally.squared_gradient += row.weight * local.gradient.powi(2);
+            tally.curvature += row.weight * local.curvature;
+            tally.beyond_scale += row.weight * f64::from((target - predictor).abs() > self.scale);
+        }
+    }
+
+    /// The multinomial curvature `diag(p) − ppᵀ` is `LLᵀ` in closed form; each column of L gives a working row.
+    #[inline(always)]
+    fn expand_classes(
+        &self,
+        row: &Row,
+        features: &[f64],
+        class: usize,
+        scratch: &mut [f64],
+        out: &mut [f64],
+        tally: &mut Tally,
+    ) {
+        let (outputs, size) = (self.loss.outputs(), features.len());
+        let (predictors, rest) = scratch.split_at_mut(outputs);
+        let (chances, gradients) = rest.split_at_mut(outputs);
+        for (predictor, coefficients) in predictors.iter_mut().zip(self.coefficients.chunks_exact(size)) {
+            *predictor = dot(features, coefficients);
+        }
+        let top = predictors.iter().fold(0.0_f64, |top, &p| top.max(p));
+        let odds = |predictor: f64| if predictor == top { 1.0 } else { (predictor - top).exp().max(1e-12) };
+        for (chance, &predictor) in chances.iter_mut().zip(&*predictors) {
+            *chance = odds(predictor);
+        }
+        let reference = odds(0.0);
+        let total = reference + chances.iter().sum::<f64>();
+        for (a, (chance, gradient)) in chances.iter_mut().zip(&mut *gradients).enumerate() {
+            *chance /= total;
+            *gradient = f64::from(class == a + 1) - *chance;
+        }
+        let own = predictors.get(class.wrapping_sub(1)).unwrap_or(&0.0);
+        tally.loss += row.weight * (top + total.ln() - own);
+
+        let root = row.weight.sqrt();
+        for (a, out) in out.chunks_exact_mut(outputs * size + 1).enumerate() {
+            let later = reference / total + chances[a + 1..].iter().sum::<f64>();
+            let pivot = (chances[a] * later / (later + chances[a])).sqrt();
+            let solved = gradients[a] / pivot;
+            let mut target = solved;
+            out[..a * size].fill(0.0);
+            for b in a..outputs {
+                let entry = if b == a { pivot } else { -pivot * chances[b] / later };
+                scale_into(&mut out[b * size..], root * entry, features);
+                gradients[b] -= entry * solved;
+                target += entry * predictors[b];
+            }
+            out[outputs * size] = root * target;
+        }
+    }
+}
+
+#[inline(always)]
+fn centre(out: &mut [f64], factor: f64, values: &[f64], origin: &[f64]) {
+    for ((out, value), origin) in out.iter_mut().zip(values).zip(origin) {
+        *out = factor * (value - origin);
+    }
+}
+
+#[inline(always)]
+fn scale_into(out: &mut [f64], factor: f64, values: &[f64]) {
+    for (out, value) in out.iter_mut().zip(values) {
+        *out = factor * value;
+    }
+}

@@ -1,0 +1,63 @@
+//! Cross-products of working rows, summed by block.
+
+use faer::{MatMut, MatRef};
+use pulp::Arch;
+
+use crate::error::{Result, require};
+use crate::linalg::{add_gram, add_scaled, mirror};
+use crate::loss::{Expander, Tally};
+use crate::rows::Rows;
+use crate::threads;
+
+/// Rows expanded at a time: they are still in cache when they are multiplied.
+const TILE: usize = 128;
+/// Rows of one block given to a thread at a time.
+const PIECE: usize = 1024;
+
+/// The symmetric matrix of cross-products of each block of rows, and the tally of all of them.
+///
+/// Block b holds the rows `order[edges[b]..edges[b + 1]]`.
+pub fn block_moments(
+    rows: Rows,
+    expander: Expander,
+    order: &[usize],
+    edges: &[usize],
+    threads: usize,
+) -> Result<(Vec<Vec<f64>>, [f64; 5])> {
+    expander.check(&rows)?;
+    require(order.iter().all(|&row| row < rows.count()), "a block names a row that is not there")?;
+    require(edges.is_sorted_by(|a, b| a < b), "blocks must be in order, and not empty")?;
+    require(edges.iter().all(|&edge| edge <= order.len()), "a block ends after the last row")?;
+    let (size, outputs) = (expander.size(&rows), expander.loss.outputs());
+    let pieces: Vec<(usize, &[usize])> = (edges.windows(2).enumerate())
+        .flat_map(|(block, edge)| order[edge[0]..edge[1]].chunks(PIECE).map(move |piece| (block, piece)))
+        .collect();
+    let inner_threads = if pieces.len() == 1 { threads } else { 1 };
+    let work = size * size * (order.len() * outputs / 2 + 16 * pieces.len());
+    let sums = threads::map(threads, work, pieces, |(block, piece)| {
+        let (mut sum, mut tally) = (vec![0.0; size * size], Tally::default());
+        let mut matrix = MatMut::from_column_major_slice_mut(&mut sum, size, size);
+        let mut scratch = vec![0.0; TILE.min(piece.len()) * outputs * size];
+        for tile in piece.chunks(TILE) {
+            let working = &mut scratch[..tile.len() * outputs * size];
+            Arch::new().dispatch(
+                #[inline(always)]
+                || expander.expand(&rows, tile.iter().map(|&row| (row, 1.0)), working, &mut tally),
+            );
+            let columns = MatRef::from_column_major_slice(working, size, tile.len() * outputs);
+            add_gram(matrix.as_mut(), columns, inner_threads);
+        }
+        mirror(matrix);
+        (block, sum, tally)
+    });
+
+    let (mut blocks, mut total): (Vec<Vec<f64>>, _) = (Vec::new(), [0.0; 5]);
+    for (block, sum, tally) in sums {
+        add_scaled(&mut total, 1.0, &tally.to_array());
+        match blocks.get_mut(block) {
+            Some(earlier) => add_scaled(earlier, 1.0, &sum),
+            None => blocks.push(sum),
+        }
+    }
+    Ok((blocks, total))
+}

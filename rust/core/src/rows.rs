@@ -1,0 +1,59 @@
+//! The table that learners read: one projected curve a row.
+
+use faer::MatRef;
+
+use crate::error::{Result, require};
+
+/// Columns before the values: the row's weight, its offset, and the key of its run or group.
+pub const LEADING: usize = 3;
+
+/// Each row is `weight, offset, key, features…, targets…`. `origin` is taken off the features and targets.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    table: &'a [f64],
+    pub origin: &'a [f64],
+    pub features: usize,
+}
+
+pub struct Row<'a> {
+    pub weight: f64,
+    pub offset: f64,
+    pub key: u64,
+    pub values: &'a [f64],
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(table: &'a [f64], width: usize, origin: &'a [f64], features: usize) -> Result<Self> {
+        require(width == LEADING + origin.len(), "the origin does not fit the table")?;
+        require((1..origin.len()).contains(&features), "a table needs features and a target")?;
+        Ok(Self { table, origin, features })
+    }
+
+    fn width(&self) -> usize {
+        LEADING + self.origin.len()
+    }
+
+    pub fn count(&self) -> usize {
+        self.table.len() / self.width()
+    }
+
+    pub fn targets(&self) -> usize {
+        self.origin.len() - self.features
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> Row<'a> {
+        let row = &self.table[index * self.width()..][..self.width()];
+        Row { weight: row[0], offset: row[1], key: row[2] as u64, values: &row[LEADING..] }
+    }
+
+    /// The features as they are stored, one row of the table a column.
+    pub fn feature_columns(&self) -> MatRef<'a, f64> {
+        MatRef::from_column_major_slice(self.table, self.width(), self.count())
+            .subrows(LEADING, self.features)
+    }
+
+    pub fn tiles(self, rows: usize) -> impl Iterator<Item = Self> {
+        self.table.chunks(rows.saturating_mul(self.width())).map(move |table| Self { table, ..self })
+    }
+}

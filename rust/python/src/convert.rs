@@ -1,0 +1,30 @@
+//! Conversions between Python's values and the core's.
+
+use numpy::ndarray::Dimension;
+use numpy::{Element, PyReadonlyArray, PyReadwriteArray, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use slopewise_core::Error;
+
+pyo3::create_exception!(slopewise._core, RowError, PyValueError, "An unusable row: its index and its fault.");
+
+pub fn to_python(error: Error) -> PyErr {
+    match error {
+        Error::Row { row, problem } => RowError::new_err((row, problem.to_string())),
+        other => PyValueError::new_err(other.to_string()),
+    }
+}
+
+fn require_c_order(holds: bool) -> PyResult<()> {
+    if holds { Ok(()) } else { Err(PyValueError::new_err("an array is not C-contiguous")) }
+}
+
+pub fn slice<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyResult<&'a [T]> {
+    require_c_order(array.is_c_contiguous())?;
+    Ok(array.as_slice()?)
+}
+
+pub fn slice_mut<'a, D: Dimension>(array: &'a mut PyReadwriteArray<f64, D>) -> PyResult<&'a mut [f64]> {
+    require_c_order(array.is_c_contiguous())?;
+    Ok(array.as_slice_mut()?)
+}

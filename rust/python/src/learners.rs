@@ -1,0 +1,129 @@
+//! Binds the learners' loops. Their state lives in NumPy arrays that Python owns.
+
+use numpy::{
+    IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1,
+    PyReadwriteArray2, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use slopewise_core::loss::{Expander, Loss};
+use slopewise_core::rows::Rows;
+use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton};
+
+use crate::convert::{slice, slice_mut, to_python};
+
+/// A table of rows, its origin, and its number of features.
+#[derive(FromPyObject)]
+pub struct Table<'py>(PyReadonlyArray2<'py, f64>, PyReadonlyArray1<'py, f64>, usize);
+
+impl Table<'_> {
+    fn rows(&self) -> PyResult<Rows<'_>> {
+        Rows::new(slice(&self.0)?, self.0.shape()[1], slice(&self.1)?, self.2).map_err(to_python)
+    }
+}
+
+/// A loss's name, and its number of contrasts or its level.
+#[derive(FromPyObject)]
+pub struct NamedLoss(String, f64);
+
+impl NamedLoss {
+    fn parse(&self) -> PyResult<Loss> {
+        match self.0.as_str() {
+            "squared" => Ok(Loss::Squared),
+            "logistic" => Ok(Loss::Logistic { contrasts: self.1 as usize }),
+            "poisson" => Ok(Loss::Poisson),
+            "huber" => Ok(Loss::Huber),
+            "quantile" => Ok(Loss::Quantile { level: self.1 }),
+            other => Err(PyValueError::new_err(format!("unknown loss {other:?}"))),
+        }
+    }
+}
+
+type Blocks<'py> = Vec<Bound<'py, PyArray2<f64>>>;
+
+#[pyfunction]
+pub fn block_moments<'py>(
+    table: Table<'py>,
+    loss: NamedLoss,
+    around: (PyReadonlyArray1<f64>, f64, f64),
+    order: PyReadonlyArray1<usize>,
+    edges: PyReadonlyArray1<usize>,
+    threads: usize,
+) -> PyResult<(Blocks<'py>, [f64; 5])> {
+    let (py, rows, order, edges) = (table.0.py(), table.rows()?, slice(&order)?, slice(&edges)?);
+    let expander =
+        Expander { loss: loss.parse()?, coefficients: slice(&around.0)?, scale: around.1, count: around.2 };
+    let (blocks, tally) =
+        py.detach(|| moments::block_moments(rows, expander, order, edges, threads)).map_err(to_python)?;
+    let size = expander.size(&rows);
+    let blocks = blocks.into_iter().map(|block| block.into_pyarray(py).reshape([size, size]));
+    Ok((blocks.collect::<PyResult<_>>()?, tally))
+}
+
+#[pyfunction]
+pub fn leave_out(
+    system: PyReadonlyArray2<f64>,
+    columns: PyReadonlyArray1<usize>,
+    blocks: Vec<(PyReadonlyArray2<f64>, f64)>,
+    mut scores: PyReadwriteArray2<f64>,
+    threads: usize,
+) -> PyResult<()> {
+    let (py, size) = (system.py(), blocks.first().map_or(0, |block| block.0.shape()[0]));
+    let blocks: Vec<_> =
+        blocks.iter().map(|(block, factor)| Ok((slice(block)?, *factor))).collect::<PyResult<_>>()?;
+    let (system, columns, scores) = (slice(&system)?, slice(&columns)?, slice_mut(&mut scores)?);
+    py.detach(|| jackknife::leave_out(system, columns, &blocks, size, scores, threads)).map_err(to_python)
+}
+
+/// The moments, coefficients, replicas and running sums.
+#[derive(FromPyObject)]
+pub struct NewtonArrays<'py>(
+    PyReadwriteArray2<'py, f64>,
+    PyReadwriteArray2<'py, f64>,
+    PyReadwriteArray2<'py, f64>,
+    PyReadwriteArray1<'py, f64>,
+);
+
+#[pyfunction]
+pub fn newton_advance(
+    mut state: NewtonArrays,
+    table: Table,
+    loss: NamedLoss,
+    ridge: PyReadonlyArray2<f64>,
+    pace: (usize, f64),
+    seed: u64,
+    threads: usize,
+) -> PyResult<()> {
+    let state = newton::State {
+        moments: slice_mut(&mut state.0)?,
+        coefficients: slice_mut(&mut state.1)?,
+        replicas: slice_mut(&mut state.2)?,
+        running: slice_mut(&mut state.3)?.try_into()?,
+    };
+    let (rows, (tile, retention)) = (table.rows()?, pace);
+    let settings =
+        newton::Settings { loss: loss.parse()?, ridge: slice(&ridge)?, tile, retention, seed, threads };
+    ridge.py().detach(|| newton::advance(state, rows, &settings)).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn kernel_advance(
+    mut last: PyReadwriteArray2<f64>,
+    mut lagged: PyReadwriteArray2<f64>,
+    seen: usize,
+    table: Table,
+    loss: NamedLoss,
+    seed: u64,
+    threads: usize,
+) -> PyResult<()> {
+    let state = kernel_step::State { last: slice_mut(&mut last)?, lagged: slice_mut(&mut lagged)?, seen };
+    let (rows, loss) = (table.rows()?, loss.parse()?);
+    table.0.py().detach(|| kernel_step::advance(state, rows, loss, seed, threads)).map_err(to_python)
+}
+
+/// Maps whole numbers to pseudo-random ones below 2⁵², which a float holds exactly.
+#[pyfunction]
+pub fn scramble<'py>(numbers: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let scrambled = slice(&numbers)?.iter().map(|&number| (multipliers::mix(number as u64) >> 12) as f64);
+    Ok(PyArray1::from_iter(numbers.py(), scrambled))
+}
