@@ -1,0 +1,60 @@
+from typing import Self, final
+
+import numpy as np
+
+__all__ = [
+    "Projector",
+    "RowError",
+    "block_moments",
+    "kernel_advance",
+    "leave_out",
+    "newton_advance",
+    "scramble",
+]
+
+_Table = tuple[np.ndarray, np.ndarray, int]
+_Loss = tuple[str, float]
+
+class RowError(ValueError): ...
+
+@final
+class Projector:
+    def __new__(
+        cls,
+        grid: np.ndarray,
+        period: float | None,
+        n_outputs: int,
+        points: np.ndarray,
+        outputs: np.ndarray,
+        weights: np.ndarray,
+    ) -> Self: ...
+    def project(self, curves: np.ndarray, out: np.ndarray, threads: int) -> float: ...
+
+def block_moments(
+    table: _Table,
+    loss: _Loss,
+    around: tuple[np.ndarray, float, float],
+    order: np.ndarray,
+    edges: np.ndarray,
+    threads: int,
+) -> tuple[list[np.ndarray], list[float]]: ...
+def leave_out(
+    system: np.ndarray,
+    columns: np.ndarray,
+    blocks: list[tuple[np.ndarray, float]],
+    scores: np.ndarray,
+    threads: int,
+) -> None: ...
+def newton_advance(
+    state: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    table: _Table,
+    loss: _Loss,
+    ridge: np.ndarray,
+    pace: tuple[int, float],
+    seed: int,
+    threads: int,
+) -> None: ...
+def kernel_advance(
+    last: np.ndarray, lagged: np.ndarray, seen: int, table: _Table, loss: _Loss, seed: int, threads: int
+) -> None: ...
+def scramble(numbers: np.ndarray) -> np.ndarray: ...

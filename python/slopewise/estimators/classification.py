@@ -1,0 +1,84 @@
+"""The classifiers' side of the scikit-learn protocol: labels in, chances out."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from slopewise.estimators.linear import LinearEstimator
+from slopewise.inputs import distinct_labels, label_text, refuse_first
+from slopewise.losses import Loss
+
+
+class LinearClassifier(ClassifierMixin, LinearEstimator):
+    classes_: np.ndarray
+
+    def _note_classes(self, labels: np.ndarray) -> None:
+        if labels.dtype.kind == "f":
+            check_classification_targets(labels)
+        try:
+            self.classes_ = np.unique(labels)
+        except TypeError:
+            raise ValueError("the class labels are of kinds that cannot be sorted together") from None
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"a classifier needs at least 2 classes, but got 1 class or none: {self.classes_.tolist()}"
+            )
+        self.responses_ = self.classes_[1:].tolist() if len(self.classes_) > 2 else [None]
+
+    def _output(self, response: Any) -> int:
+        return 0 if len(self.classes_) == 2 and response == self.classes_[1] else super()._output(response)
+
+    def _targets(
+        self, y: Any, counted: np.ndarray | bool, n_rows: int, classes: Any
+    ) -> tuple[np.ndarray, Loss]:
+        labels = np.asanyarray(y)
+        labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+        if len(labels) != n_rows:
+            raise ValueError(f"y has shape {labels.shape} but X has {n_rows} rows")
+        texts, codes = distinct_labels(labels)
+        missing = np.array([text is None for text in texts])[codes]
+        if labels.dtype.kind == "f":
+            missing |= np.isinf(labels)
+        refuse_first(missing & counted, labels, "y", "every row needs a class")
+        if self._state is None:
+            if not np.any(counted) and classes is None:
+                raise ValueError("every sample_weight is zero, so there are no rows to fit")
+            self._note_classes(
+                np.asarray(labels)[~missing & counted] if classes is None else np.asarray(classes)
+            )
+        known = {label_text(label): code for code, label in enumerate(self.classes_)}
+        if classes is not None and {label_text(label) for label in np.asarray(classes)} != known.keys():
+            raise ValueError(
+                f"classes is {list(classes)}, but the stream began with {self.classes_.tolist()}"
+            )
+        targets = np.array([known.get(text, -1) for text in texts], dtype=float)[codes]
+        refuse_first((targets < 0) & counted, labels, "y", f"the classes are {self.classes_.tolist()}")
+        return targets[:, None], Loss("logistic", len(known) - 1)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Forgets any earlier fit and learns from these rows. Arguments are as for the regressors' ``fit``."""
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Log-odds against ``classes_[0]``: of shape (n_rows,) for two classes, else (n_rows, n_classes)."""
+        predictors = self._predictors(X)[0]
+        return predictors[:, 0] if predictors.shape[1] == 1 else np.insert(predictors, 0, 0.0, axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The chance of each class, of shape (n_rows, n_classes)."""
+        predictors, loss = self._predictors(X)
+        return loss.mean(predictors)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        likeliest = np.insert(self._predictors(X)[0], 0, 0.0, axis=1).argmax(1)
+        return self.classes_[likeliest]
+
+    def predict_interval(self, X: Any, level: float = 0.95, of: str = "mean") -> np.ndarray:
+        """Limits for the chance of ``classes_[1]``, of shape (n_rows, 2); or (n_rows, n_classes, 2) for more."""
+        limits = self._prediction_limits(X, level, of)
+        return limits[:, 1] if limits.shape[1] == 2 else limits

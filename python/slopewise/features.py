@@ -1,0 +1,275 @@
+"""Terms tied to the columns of X: each turns its columns into features, and coefficients back into a slope."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from slopewise import _core
+from slopewise.bases import Basis, Splines, resolution
+from slopewise.grids import Grid
+from slopewise.inputs import Columns, Source, as_slice, distinct_labels
+from slopewise.limits import MAX_COEFFICIENTS, MAX_MAGNITUDE
+from slopewise.storage import stored
+
+Kept = np.ndarray | None
+# reader(source, rows, kept, out, threads) fills `out` from the kept rows and returns its largest magnitude.
+Reader = Callable[[Source, slice, Kept, np.ndarray, int], float]
+
+
+def row_number(rows: slice, kept: Kept, index: int) -> int:
+    """The row of X that became row ``index`` of a slab."""
+    return int(rows.start + (index if kept is None else kept[index]))
+
+
+def projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projector:
+    """Multiplies curves by ``matrix``, of shape (n_points, n_outputs), interpolating their gaps."""
+    if isinstance(matrix, np.ndarray):
+        # Zeros are kept, so that every point is read and checked.
+        (points, outputs), weights = np.indices(matrix.shape).reshape(2, -1), matrix.ravel()
+    else:
+        entries = matrix.tocoo()
+        (points, outputs), weights = entries.coords, entries.data
+    places = (np.ascontiguousarray(index, dtype=np.uintp) for index in (points, outputs))
+    return _core.Projector(
+        grid.points, grid.length if grid.periodic else None, matrix.shape[1], *places, weights
+    )
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class CurveTerm:
+    """A curve's features are its integrals against the basis, over the domain rescaled to [0, 1]."""
+
+    name: str
+    columns: np.ndarray
+    grid: Grid
+    basis: Basis
+    preprocess: tuple[Any, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.basis.size
+
+    @cached_property
+    def selector(self) -> Columns:
+        return as_slice(self.columns)
+
+    @cached_property
+    def _on_grid(self) -> sparse.csr_array:
+        return self.basis.at(self.grid.unit(self.grid.points))
+
+    def _scaled(self, factors: np.ndarray) -> sparse.csr_array:
+        values = self._on_grid
+        data = values.data * np.repeat(factors, np.diff(values.indptr))
+        return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+
+    @cached_property
+    def integrals(self) -> sparse.csr_array:
+        """The matrix that takes a curve to its features."""
+        return self._scaled(self.grid.weights)
+
+    @cached_property
+    def projector(self) -> _core.Projector:
+        return projector(self.grid, self.integrals)
+
+    @cached_property
+    def _gap_filler(self) -> _core.Projector:
+        return projector(self.grid, sparse.eye_array(len(self.columns)))
+
+    def project(
+        self, by: _core.Projector, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int
+    ) -> float:
+        """Fills gaps, preprocesses, and writes the curves' product with a projector's matrix to ``out``."""
+        values = source.numbers(rows, self.selector)
+        if kept is not None:
+            values = values[kept]
+        try:
+            if self.preprocess:
+                raw, values = values, np.empty(values.shape)
+                self._gap_filler.project(raw, values, threads)
+                for step in self.preprocess:
+                    values = step.apply(values, self.grid.points)
+            return by.project(values, out, threads)
+        except _core.RowError as error:
+            index, problem = error.args
+            term = "" if self.name == "curve" else f" of {self.name!r}"
+            raise ValueError(f"curve {row_number(rows, kept, index)}{term} {problem}") from None
+
+    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> float:
+        return self.project(self.projector, source, rows, kept, out, threads)
+
+    def reader(self, coefficients: np.ndarray) -> Reader:
+        """Reads ``features @ coefficients`` straight from the curves."""
+        composed = projector(self.grid, self.integrals @ coefficients)
+        return lambda *arguments: self.project(composed, *arguments)
+
+    def readout(self, at: np.ndarray | None = None) -> sparse.csr_array:
+        """The matrix that takes coefficients to the slope, per unit of the grid. Off the domain it is zero."""
+        if at is None:
+            return self._scaled((self.grid.weights > 0) / self.grid.length)
+        return self.basis.at(self.grid.unit(self.grid.inside(at))) / self.grid.length
+
+    def is_known(self, known: np.ndarray) -> bool:
+        """Whether the slope is identified, given which coefficients are."""
+        return bool(known.all())
+
+    def map_to(self, other: Self) -> np.ndarray:
+        """The matrix that takes this term's features to those of a basis that it holds."""
+        if self.basis == other.basis:
+            return np.eye(self.size)
+        if self.size < resolution(self.grid) and isinstance(self.basis, Splines):
+            # Short of one spline a point, only nested knots will do, and then the functions agree everywhere.
+            at = np.interp(
+                np.arange(0, self.size, 0.25), np.arange(len(self.basis.breaks)), self.basis.breaks
+            )
+            own, others = self.basis.at(at), other.basis.at(at).toarray()
+        else:
+            own, others = self.readout() * self.grid.length, other.readout().toarray() * self.grid.length
+        matrix = linalg.solve((own.T @ own).toarray(), own.T @ others, assume_a="pos")
+        if abs(own @ matrix - others).max() > 1e-7:
+            raise ValueError(
+                f"term {self.name!r} has bases of {self.size} and {other.size}, which do not nest"
+            )
+        return matrix
+
+    def describe(self) -> dict[str, Any]:
+        """What two models must share for this term to mean the same in both."""
+        return {
+            "columns": self.columns.tolist(),
+            "grid": self.grid.points.tolist(),
+            "domain": (self.grid.start, self.grid.stop),
+            "periodic": self.grid.periodic,
+            "preprocess": [repr(step) for step in self.preprocess],
+        }
+
+    def common(self, other: Self) -> Self:
+        return self if self.size <= other.size else other
+
+
+def _sorted_levels(levels: set[str]) -> tuple[str, ...]:
+    try:
+        return tuple(sorted(sorted(levels), key=float))
+    except ValueError:
+        return tuple(sorted(levels))
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class ScalarTerm:
+    """Covariates. A numeric column is one feature, and has ``None`` for levels; any other has one a level."""
+
+    name: str
+    columns: np.ndarray
+    titles: tuple[str, ...]
+    levels: tuple[tuple[str, ...] | None, ...]
+
+    @cached_property
+    def _features(self) -> list[tuple[int, str | None]]:
+        return [(i, level) for i, levels in enumerate(self.levels) for level in _or_one(levels)]
+
+    @property
+    def size(self) -> int:
+        return len(self._features)
+
+    @property
+    def is_indicator(self) -> np.ndarray:
+        return np.array([level is not None for _, level in self._features], dtype=bool)
+
+    @property
+    def is_reference(self) -> np.ndarray:
+        firsts = [level is not None and level == _or_one(self.levels[i])[0] for i, level in self._features]
+        return np.array(firsts, dtype=bool)
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each row of the readout."""
+        names = [self.titles[i] + ("" if level is None else f"={level}") for i, level in self._features]
+        return [name for name, reference in zip(names, self.is_reference, strict=True) if not reference]
+
+    def _with(self, more: list[set[str]]) -> Self:
+        pairs = zip(self.levels, more, strict=True)
+        levels = tuple(
+            old if old is None or new <= set(old) else _sorted_levels(new | set(old)) for old, new in pairs
+        )
+        for title, own in zip(self.titles, levels, strict=True):
+            if own and len(own) > MAX_COEFFICIENTS:
+                raise ValueError(f"{title!r} has {len(own):,} levels; the limit is {MAX_COEFFICIENTS:,}")
+        return self if levels == self.levels else replace(self, levels=levels)
+
+    def widened(self, source: Source, rows: slice, kept: Kept) -> Self:
+        """This term with any levels that the rows add."""
+        found: list[set[str]] = [set() for _ in self.columns]
+        for i, levels in enumerate(self.levels):
+            if levels is not None:
+                found[i] = {text for text in self._labels(i, source, rows, kept)[0] if text is not None}
+        return self._with(found)
+
+    def _labels(self, i: int, source: Source, rows: slice, kept: Kept) -> tuple[list[str | None], np.ndarray]:
+        labels = source.labels(rows, self.columns[i])
+        return distinct_labels(labels if kept is None else labels[kept])
+
+    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> float:
+        first, peak = 0, 0.0
+        for i, (title, levels) in enumerate(zip(self.titles, self.levels, strict=True)):
+            if levels is None:
+                values = source.numbers(rows, self.columns[i : i + 1])[
+                    slice(None) if kept is None else kept, 0
+                ]
+                out[:, first] = values
+                for index in np.flatnonzero(~(abs(out[:, first]) <= MAX_MAGNITUDE))[:1]:
+                    value = "NaN" if np.isnan(values[index]) else values[index]
+                    raise ValueError(f"{title!r} is {value} in row {row_number(rows, kept, index)}")
+                peak = max(peak, abs(out[:, first]).max(initial=0))
+            else:
+                texts, codes = self._labels(i, source, rows, kept)
+                known: dict[str | None, int] = {level: place for place, level in enumerate(levels)}
+                places = np.array([known.get(text, -1) for text in texts], dtype=int)[codes]
+                for index in np.flatnonzero(places < 0)[:1]:
+                    text = texts[codes[index]]
+                    fault = "missing" if text is None else f"{text!r}, a level that the model has not seen,"
+                    raise ValueError(f"{title!r} is {fault} in row {row_number(rows, kept, index)}")
+                out[:, first : first + len(levels)] = places[:, None] == np.arange(len(levels))
+            first += len(_or_one(levels))
+        return peak
+
+    def reader(self, coefficients: np.ndarray) -> Reader:
+        def read(source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> float:
+            features = np.empty((len(out), self.size))
+            peak = self.read(source, rows, kept, features, threads)
+            out[:] = features @ coefficients
+            return peak
+
+        return read
+
+    def readout(self, at: np.ndarray | None = None) -> sparse.csr_array:
+        """The matrix that takes coefficients to effects: a level's is its difference from the first level."""
+        if at is not None:
+            raise ValueError(f"term {self.name!r} is not a curve, so it has no positions")
+        matrix, reference = np.eye(self.size), self.is_reference
+        latest = np.maximum.accumulate(np.where(reference, np.arange(self.size), 0))
+        matrix[self.is_indicator, latest[self.is_indicator]] -= 1
+        return sparse.csr_array(matrix[~reference])
+
+    def is_known(self, known: np.ndarray) -> bool:
+        return bool((known | self.is_reference).all() and not self.is_reference.all())
+
+    def map_to(self, other: Self) -> np.ndarray:
+        places = {feature: place for place, feature in enumerate(other._features)}
+        return np.eye(other.size)[[places[feature] for feature in self._features]]
+
+    def describe(self) -> dict[str, Any]:
+        return {"columns": self.columns.tolist(), "categorical": [own is not None for own in self.levels]}
+
+    def common(self, other: Self) -> Self:
+        return self._with([set(levels or ()) for levels in other.levels])
+
+
+def _or_one(levels: tuple[str, ...] | None) -> tuple[str | None, ...]:
+    return (None,) if levels is None else levels
+
+
+Term = CurveTerm | ScalarTerm

@@ -1,0 +1,200 @@
+"""The user's arrays and frames, checked and then read a slab at a time, never copied whole."""
+
+import difflib
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from slopewise import _core
+from slopewise.limits import MAX_MAGNITUDE
+
+Columns = slice | np.ndarray
+_NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def as_slice(columns: np.ndarray) -> Columns:
+    """Evenly spaced columns as a slice, which selects them without a copy."""
+    step = int(columns[1] - columns[0]) if len(columns) > 1 else 1
+    if step > 0 and (np.diff(columns) == step).all():
+        return slice(int(columns[0]), int(columns[-1]) + 1, step)
+    return columns
+
+
+def _floats(values: np.ndarray) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(float).filled(np.nan)
+    return values if values.dtype in _NATIVE and values.flags.aligned else values.astype(float)
+
+
+class ArraySource:
+    """X as an array or nested lists. With ``mixed``, some of its columns may be text."""
+
+    names: list[Any] | None = None
+
+    def __init__(self, X: Any, mixed: bool = False) -> None:
+        if isinstance(X, np.matrix):
+            X = np.asarray(X)
+        if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
+            dtype: Any = "numeric" if not mixed else object if isinstance(X, list) else None
+            X = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
+        self.values, self.shape = X, X.shape
+
+    def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
+        return _floats(self.values[rows, columns])
+
+    def labels(self, rows: slice, column: int) -> np.ndarray:
+        return self.values[rows, column]
+
+    def is_text(self, column: int) -> bool:
+        try:
+            self.numbers(slice(None), slice(column, column + 1))
+        except ValueError:
+            return True
+        return False
+
+
+class FrameSource:
+    """X as a pandas, polars or Arrow table."""
+
+    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+        if 0 in frame.shape:
+            raise ValueError(f"X is empty: its shape is {frame.shape}")
+        self.frame, self.shape, self.names = frame, frame.shape, frame.columns
+        # Where each of the model's columns is in this frame.
+        self.places = np.arange(len(self.names))
+
+    def match(self, names: Sequence[Any], used: np.ndarray) -> None:
+        """Finds the ``used`` ones of a model's column ``names`` here, in whatever order they stand."""
+        self.places = np.zeros(len(names), dtype=int)
+        self.places[used] = positions([names[column] for column in used], self.names)
+
+    def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
+        places = as_slice(self.places[columns])
+        if self.frame.implementation.is_pandas():
+            # narwhals would convert column by column; pandas itself hands over a view where it can.
+            block = self.frame.to_native().iloc[rows, places]
+            values = block.to_numpy()
+            if values.dtype == object:
+                values = block.to_numpy(dtype=object, na_value=np.nan)
+        else:
+            values = self.frame[rows, places].to_numpy()
+        if values.dtype.kind not in "fiubO":
+            raise ValueError(f"expected numbers in X, but found {values.dtype}")
+        return _floats(values)
+
+    def labels(self, rows: slice, column: int) -> np.ndarray:
+        return _series_labels(self.frame[rows, int(self.places[column])])
+
+    def is_text(self, column: int) -> bool:
+        dtype = self.frame[:, int(self.places[column])].dtype
+        return not (dtype.is_numeric() or dtype == nw.Boolean)
+
+
+Source = ArraySource | FrameSource
+
+
+def source_of(X: Any, mixed: bool = False) -> Source:
+    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return FrameSource(frame)
+    return ArraySource(X, mixed)
+
+
+def positions(wanted: Sequence[Any], names: Sequence[Any]) -> list[int]:
+    index = {name: place for place, name in enumerate(names)}
+    for name in wanted:
+        if name not in index:
+            close = difflib.get_close_matches(str(name), [str(other) for other in names])
+            raise ValueError(f"X has no column {name!r}" + (f"; the closest are {close}" if close else ""))
+    return [index[name] for name in wanted]
+
+
+def _series_labels(series: nw.Series[Any]) -> np.ndarray:
+    if not series.null_count():
+        return series.to_numpy()
+    return np.where(series.is_null().to_numpy(), np.array(None), series.to_numpy().astype(object))
+
+
+def label_text(label: Any) -> str | None:
+    """One spelling for a label however it is held, so that 1 and 1.0 agree; ``None`` if it is missing."""
+    # NaN and NaT differ from themselves, and pandas' NA is not even sure.
+    if label is None or str(label == label) != "True":
+        return None
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return str(label)
+
+
+def distinct_labels(labels: np.ndarray) -> tuple[list[str | None], np.ndarray]:
+    """The spelling of each distinct label, and for each row the index of its own."""
+    if labels.dtype == object or isinstance(labels, np.ma.MaskedArray):
+        index: dict[Any, int] = {}
+        codes = np.array([index.setdefault(label, len(index)) for label in labels.tolist()], dtype=int)
+        return [label_text(label) for label in index], codes
+    distinct, codes = np.unique(labels, return_inverse=True)
+    return [label_text(label) for label in distinct], codes
+
+
+def _one_a_row(name: str, values: np.ndarray, n_rows: int) -> np.ndarray:
+    if values.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {values.shape} but X has {n_rows} rows")
+    return values
+
+
+def numbers_of(values: Any, name: str) -> np.ndarray:
+    """A response or another number a row, as floats with NaN for what is missing."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return np.asarray(_floats(values), dtype=float)
+    options = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0}
+    return check_array(values, dtype=float, input_name=name, **options)
+
+
+def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> None:
+    """Raises for the first row that has a bad value."""
+    if bad.any():
+        place = tuple(np.argwhere(bad)[0])
+        value = str(values[place]).replace("nan", "NaN").replace("inf", "infinity")
+        raise ValueError(f"{name} is {value} in row {place[0]}; {need}")
+
+
+def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = _one_a_row("sample_weight", numbers_of(given, "sample_weight"), n_rows)
+    usable = (weights >= 0) & (weights <= MAX_MAGNITUDE)
+    refuse_first(~usable, weights, "sample_weight", "weights must be finite and not negative")
+    return weights
+
+
+def offsets_of(exposure: Any, n_rows: int, counted: np.ndarray | bool = True) -> np.ndarray:
+    given = np.full(n_rows, exposure) if np.isscalar(exposure) else exposure
+    values = np.where(counted, _one_a_row("exposure", numbers_of(given, "exposure"), n_rows), 1)
+    refuse_first(~((values > 0) & np.isfinite(values)), values, "exposure", "it must be positive and finite")
+    return np.log(values)
+
+
+def keys_of(groups: Any, n_rows: int, counted: np.ndarray | bool = True) -> np.ndarray:
+    """A pseudo-random whole number for each row's group, the same in every chunk and every process."""
+    texts, codes = distinct_labels(_one_a_row("groups", np.asanyarray(groups), n_rows))
+    missing = np.array([text is None for text in texts])[codes]
+    refuse_first(missing & counted, np.full(n_rows, "missing"), "groups", "every row needs a label")
+    digests = (hashlib.blake2b(str(text).encode(errors="replace"), digest_size=6).digest() for text in texts)
+    return _core.scramble(np.array([int.from_bytes(digest) for digest in digests], dtype=float))[codes]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The checked arguments of one call to ``fit`` or ``partial_fit``. ``targets`` has a column a response."""
+
+    source: Source
+    targets: np.ndarray
+    weights: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+    keys: np.ndarray | None = None

@@ -1,0 +1,154 @@
+"""Everything that a stream keeps of the rows that it has let go: its learners, and a sample."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from slopewise import _core
+from slopewise.design import KEY, VALUES, WEIGHT, Design
+from slopewise.learners.base import Batch, faded_count, retention
+from slopewise.learners.blocks import Blocks
+from slopewise.learners.iteration import optimum
+from slopewise.learners.kernel import Kernel
+from slopewise.learners.newton import Newton
+from slopewise.recipe import Recipe
+from slopewise.sample import Sample, independent_count, units
+from slopewise.screening import Order, origin_of
+from slopewise.smoothing import Penalties
+from slopewise.storage import stored
+
+Learner = Blocks | Newton | Kernel
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Lane:
+    """Responses that have had a value in the same ``count`` rows, and so share one learner."""
+
+    targets: tuple[int, ...]
+    learner: Learner
+    count: int = 0
+
+    def part(self, targets: tuple[int, ...], n_features: int) -> Self:
+        if targets == self.targets:
+            return self
+        choice = np.eye(len(self.targets))[:, [self.targets.index(target) for target in targets]]
+        return replace(self, targets=targets, learner=self.learner.mapped(np.eye(n_features), choice))
+
+    def split(self, labels: list[Any], n_features: int) -> list[Self]:
+        """A lane for each distinct label among this lane's responses."""
+        own = dict.fromkeys(labels[target] for target in self.targets)
+        return [self.part(tuple(t for t in self.targets if labels[t] == label), n_features) for label in own]
+
+    def updated(self, batch: Batch, missing: np.ndarray | None) -> Self:
+        count = len(batch.rows)
+        if missing is not None or len(self.targets) < len(batch.origin) - batch.n_features:
+            values = np.r_[np.arange(batch.n_features), batch.n_features + np.array(self.targets)]
+            rows = batch.rows.take(np.r_[np.arange(VALUES), VALUES + values], axis=1)
+            if missing is not None:
+                absent = missing[:, self.targets[0]]
+                rows[absent, WEIGHT] = rows[absent, VALUES + batch.n_features :] = 0
+                count -= int(absent.sum())
+            batch = batch._replace(rows=rows, origin=batch.origin[values])
+        return Lane(self.targets, self.learner.updated(batch), self.count + count)  # type: ignore[return-value]
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """``penalties`` are those that an iterated exact fit converged with."""
+
+    origin: np.ndarray
+    n_features: int
+    lanes: tuple[Lane, ...]
+    sample: Sample
+    order: Order | None
+    penalties: Penalties | None = None
+
+    @classmethod
+    def start(
+        cls,
+        rows: np.ndarray,
+        recipe: Recipe,
+        design: Design,
+        grouped: bool,
+        exact: bool,
+        threads: int,
+        ahead: int,
+    ) -> Self:
+        """Learns the first rows, with the exact learner or else with the recipe's SGD."""
+        loss, size, targets = recipe.loss, design.size, rows[:, VALUES + design.size :]
+        n_targets, n_replicas = targets.shape[1], recipe.n_replicas or 0
+        if recipe.step:
+            kernel = Kernel.empty(recipe.step, loss, recipe.seed, size, n_replicas)
+            lanes = tuple(Lane((target,), kernel) for target in range(n_targets))
+            empty = cls(np.zeros(size + n_targets), size, lanes, Sample(), None)
+            return empty.updated(rows, recipe, grouped, threads, ahead)
+
+        origin, found = origin_of(rows, design, loss), None
+        if not loss.is_squared:
+            drawn = Sample().updated(rows, None).rows
+            count = independent_count(units(drawn, size, grouped), faded_count(len(rows), recipe.halflife))
+            faded = rows
+            if recipe.halflife:
+                faded = rows.copy()
+                faded[:, WEIGHT] *= retention(recipe.halflife) ** np.arange(len(rows))[::-1]
+            batch = Batch(faded, origin, size, len(rows) * grouped, threads)
+            found = optimum(batch, design, loss, recipe.fixed_penalties(design), count)
+        learner: Learner = Blocks(loss, recipe.halflife, found.around if found else None)
+        if not exact:
+            start = (found.around, found.band_penalty) if found else None
+            shape = n_targets, size * loss.outputs, n_replicas
+            learner = Newton.empty(loss, recipe.halflife, recipe.seed, shape, start)
+        order, lane = Order.of(targets, loss), Lane(tuple(range(n_targets)), learner)
+        empty = cls(origin, size, (lane,), Sample(), order, found.penalties if found and exact else None)
+        return empty._fed(rows, recipe, grouped, len(rows) if order else 0, threads, ahead)
+
+    def updated(self, rows: np.ndarray, recipe: Recipe, grouped: bool, threads: int, ahead: int) -> Self:
+        if self.order is None:
+            return self._fed(rows, recipe, grouped, 0, threads, ahead)
+        n_sorted, order = self.order.follow(rows[:, VALUES + self.n_features :])
+        return replace(self, order=order)._fed(rows, recipe, grouped, n_sorted, threads, ahead)
+
+    def _fed(
+        self, rows: np.ndarray, recipe: Recipe, grouped: bool, n_sorted: int, threads: int, ahead: int
+    ) -> Self:
+        n_keyed = len(rows) if grouped or recipe.step or not recipe.serial else n_sorted
+        if n_keyed and not grouped:  # independent rows are groups of one
+            rows[:n_keyed, KEY] = _core.scramble(np.arange(n_keyed, dtype=float) + self.sample.offered)
+        sample = self.sample.updated(rows, recipe.halflife)
+        lanes, missing = self.lanes, None
+        if (
+            len(self.origin) > self.n_features + 1
+            and (gaps := np.isnan(rows[:, VALUES + self.n_features :])).any()
+        ):
+            missing, patterns = gaps, [column.tobytes() for column in gaps.T]
+            lanes = tuple(part for lane in lanes for part in lane.split(patterns, self.n_features))
+        batch = Batch(rows, self.origin, self.n_features, n_keyed, threads, ahead)
+        lanes = tuple(lane.updated(batch, missing) for lane in lanes)
+        return type(self)(self.origin, self.n_features, lanes, sample, self.order, self.penalties)
+
+    def mapped(self, matrix: np.ndarray) -> Self:
+        """What rows whose features were multiplied by ``matrix`` would have left."""
+        origin = np.r_[self.origin[: self.n_features] @ matrix, self.origin[self.n_features :]]
+        lanes = tuple(
+            replace(lane, learner=lane.learner.mapped(matrix, np.eye(len(lane.targets))))
+            for lane in self.lanes
+        )
+        sample = self.sample.mapped(matrix)
+        return replace(self, origin=origin, n_features=matrix.shape[1], lanes=lanes, sample=sample)
+
+    def merged(self, other: Self) -> Self:
+        """Joins two exact learners of the same features."""
+        homes = [{t: lane for lane in side.lanes for t in lane.targets} for side in (self, other)]
+        lanes = []
+        for own in self.lanes:
+            for lane in own.split([homes[1][target] for target in sorted(homes[1])], self.n_features):
+                theirs = homes[1][lane.targets[0]].part(lane.targets, self.n_features)
+                assert isinstance(lane.learner, Blocks)
+                assert isinstance(theirs.learner, Blocks)
+                values = np.r_[np.arange(self.n_features), self.n_features + np.array(lane.targets)]
+                moved = theirs.learner.shifted((other.origin - self.origin)[values])
+                lanes.append(Lane(lane.targets, lane.learner.merged(moved), lane.count + theirs.count))
+        return replace(self, lanes=tuple(lanes), sample=self.sample.merged(other.sample), order=other.order)

@@ -1,0 +1,122 @@
+"""What the learners are given, and what those that keep cross-products have in common."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from slopewise import _core
+from slopewise.design import Design
+from slopewise.losses import Loss
+from slopewise.smoothing import Penalties, Response, Smoother
+from slopewise.storage import stored
+
+# The weighted sums over rows that the core returns beside the cross-products.
+TOTAL_WEIGHT, TOTAL_LOSS, SQUARED_GRADIENT, CURVATURE = range(4)
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of a stream.
+
+    The first ``n_keyed`` belong to the groups that their keys name. The rest are serial: neighbours may be
+    correlated. ``ahead`` more rows are known to follow.
+    """
+
+    rows: np.ndarray
+    origin: np.ndarray
+    n_features: int
+    n_keyed: int
+    threads: int
+    ahead: int = 0
+
+    @property
+    def table(self) -> tuple[np.ndarray, np.ndarray, int]:
+        return self.rows, self.origin, self.n_features
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """Where a loss is replaced by its quadratic expansion. Squared loss is the same everywhere."""
+
+    coefficients: np.ndarray
+    scale: float = 1.0
+    count: float = 1.0
+
+
+def block_moments(
+    batch: Batch, loss: Loss, around: Expansion | None, order: np.ndarray, edges: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tally."""
+    point = (around.coefficients, around.scale, around.count) if around else (np.empty(0), 1.0, 1.0)
+    indices = (index.astype(np.uintp) for index in (order, edges))
+    blocks, tally = _core.block_moments(batch.table, loss.code, point, *indices, batch.threads)
+    return blocks, np.array(tally)
+
+
+def retention(halflife: float | None) -> float:
+    """What is left of a row's weight after one more row."""
+    return 0.5 ** (1 / halflife) if halflife else 1.0
+
+
+def effective_count(weights: np.ndarray) -> float:
+    """Kish's effective number of things with these weights."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def faded_count(count: int, halflife: float | None) -> float:
+    """The effective number among ``count`` rows that fade."""
+    if not halflife:
+        return count
+    rate = np.log(2) / halflife / 2
+    return float(np.tanh(rate * count) / np.tanh(rate))
+
+
+def value_map(features: np.ndarray, targets: np.ndarray, loss: Loss) -> np.ndarray:
+    """The map of whole working rows, from a map of their features and one of their targets."""
+    return linalg.block_diag(*[features] * loss.outputs, targets)
+
+
+class Moments(NamedTuple):
+    """Cross-products of working rows, unknowns first and targets last, with their tally."""
+
+    matrix: np.ndarray
+    tally: np.ndarray
+    loss: Loss
+
+    def smoother(self, design: Design, origin: np.ndarray) -> Smoother:
+        size = design.size * self.loss.outputs
+        floor = np.tile((1e-13 * origin[: design.size]) ** 2, self.loss.outputs) * self.matrix[0, 0]
+        return Smoother(self.matrix[:size, :size], design, floor)
+
+    def response(self, column: int, size: int, count: float, fitted: float = 0) -> Response:
+        """One target, as ``count`` independent rows' worth of evidence, of which a fit has used ``fitted``."""
+        dispersion = None
+        if not self.loss.is_squared:
+            dispersion = self.tally[TOTAL_WEIGHT] / count
+        if self.loss.name not in ("squared", "logistic"):
+            unit = self.tally[SQUARED_GRADIENT] / self.tally[CURVATURE]
+            dispersion = max(unit * self.tally[TOTAL_WEIGHT] / max(count - fitted, 1), 1e-290)
+        return Response(
+            self.matrix[:size, size + column], self.matrix[size + column, size + column], count, dispersion
+        )
+
+    def residual(self, coefficients: np.ndarray, column: int) -> float:
+        """The sum of squared residuals of one target."""
+        contrast = np.r_[-coefficients, np.eye(len(self.matrix) - len(coefficients))[column]]
+        return float(contrast @ self.matrix @ contrast)
+
+
+def design_effect(
+    moments: Moments, smoother: Smoother, penalties: Penalties, column: int, scores: np.ndarray, count: float
+) -> float:
+    """How many times more a fit varies, judging by its groups' ``scores``, than on independent rows."""
+    response = moments.response(column, len(smoother.gram), count)
+    dispersion = (
+        response.dispersion or moments.residual(smoother.solve(response.cross, penalties), column) / count
+    )
+    expected = dispersion * smoother.spent(penalties) * len(scores)
+    return (
+        max(np.vdot(scores.T, smoother.solve(scores.T, penalties)) / expected, 1.0) if expected > 0 else 1.0
+    )

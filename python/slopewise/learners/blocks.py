@@ -1,0 +1,210 @@
+"""The exact learner: cross-products kept by block, with the delete-one-block jackknife for draws."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from slopewise import _core
+from slopewise.design import KEY, WEIGHT
+from slopewise.learners.base import (
+    Batch,
+    Expansion,
+    Moments,
+    block_moments,
+    effective_count,
+    retention,
+    value_map,
+)
+from slopewise.losses import Loss
+from slopewise.smoothing import Penalties, Smoother
+from slopewise.storage import stored
+
+
+def most_blocks(size: int) -> int:
+    """Wide models keep fewer blocks, so that their state stays near a gigabyte."""
+    return 128 if size <= 640 else 64 if size <= 1280 else 32
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows' cross-products and total weight, as they stood when the stream had ``stamp`` rows."""
+
+    matrix: np.ndarray
+    weight: float
+    n_rows: int
+    stamp: int
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """``serial`` blocks hold up to ``span`` consecutive rows. ``keyed`` ones hold a group each, until there
+    are too many groups; then they are ``folded``, and a group's block is its key modulo their number."""
+
+    loss: Loss
+    halflife: float | None = None
+    around: Expansion | None = None
+    serial: tuple[Block, ...] = ()
+    keyed: dict[int, Block] = field(default_factory=dict)
+    span: int = 1
+    folded: bool = False
+    seen: int = 0
+    tally: np.ndarray = field(default_factory=lambda: np.zeros(5))
+
+    def _fade(self, block: Block, now: int) -> float:
+        return retention(self.halflife) ** (now - block.stamp)
+
+    def _join(self, a: Block, b: Block) -> Block:
+        old, new = (a, b) if a.stamp <= b.stamp else (b, a)
+        fade = self._fade(old, new.stamp)
+        matrix = new.matrix + (old.matrix if fade == 1 else fade * old.matrix)
+        return Block(matrix, new.weight + fade * old.weight, a.n_rows + b.n_rows, new.stamp)
+
+    def _gather(self, pairs: Iterable[tuple[int, Block]], modulus: int | None) -> dict[int, Block]:
+        keyed: dict[int, Block] = {}
+        for key, block in pairs:
+            key = key % modulus if modulus else key
+            keyed[key] = self._join(keyed[key], block) if key in keyed else block
+        return keyed
+
+    def _regroup(self, blocks: Iterable[Block], span: int) -> list[Block]:
+        joined: list[Block] = []
+        for block in blocks:
+            if joined and joined[-1].n_rows + block.n_rows <= span:
+                block = self._join(joined.pop(), block)
+            joined.append(block)
+        return joined
+
+    def _with_room(self, n_rows: int, most: int) -> tuple[list[Block], int]:
+        """The serial blocks and span, with neighbours joined until ``n_rows`` more rows fit."""
+        blocks, span = list(self.serial), self.span
+        # Fading blocks stop growing, or all the live weight would sit in one.
+        longest = self.halflife / 8 if self.halflife else np.inf
+        while 2 * span <= 1.4 * longest:
+            room = span - blocks[-1].n_rows if blocks else 0
+            if len(blocks) + -(-max(n_rows - room, 0) // span) <= most:
+                break
+            span *= 2
+            blocks = self._regroup(blocks, span)
+        return blocks, span
+
+    def updated(self, batch: Batch) -> Self:
+        rows, n_keyed = batch.rows, batch.n_keyed
+        n_rows, now, fade = len(rows), self.seen + len(rows), retention(self.halflife)
+        most = most_blocks(batch.n_features * self.loss.outputs)
+        if self.halflife:
+            rows = rows.copy()
+            rows[:, WEIGHT] *= fade ** np.arange(n_rows - 1, -1, -1.0)
+
+        order, keys, starts, folded = np.arange(n_rows), np.empty(0, int), np.empty(0, int), self.folded
+        if n_keyed:
+            keys = rows[:n_keyed, KEY].astype(np.int64)
+            folded = folded or len(np.union1d(keys, list(self.keyed))) > most
+            keys = keys % most if folded else keys
+            order[:n_keyed] = np.argsort(keys, kind="stable")
+            keys, starts = np.unique(keys[order[:n_keyed]], return_index=True)
+        serial, span = list(self.serial), self.span
+        if n_keyed < n_rows:
+            serial, span = self._with_room(n_rows - n_keyed + batch.ahead, most)
+            room = max(span - serial[-1].n_rows, 0) if serial else 0
+            starts = np.concatenate([starts, [n_keyed], np.arange(n_keyed + (room or span), n_rows, span)])
+
+        edges = np.append(starts, n_rows)
+        matrices, tally = block_moments(batch._replace(rows=rows), self.loss, self.around, order, edges)
+        weights = np.add.reduceat(rows[order, WEIGHT], starts)
+        parts = zip(matrices, weights.tolist(), np.diff(edges).tolist(), strict=True)
+        new = [Block(*part, now) for part in parts]
+        keyed = self.keyed
+        if n_keyed:
+            pairs = [*keyed.items(), *zip(keys.tolist(), new, strict=False)]
+            keyed = self._gather(pairs, most if folded else None)
+        serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], span)
+        while len(serial) > most:  # only with a half-life, and then the oldest weigh next to nothing
+            serial[:2] = [self._join(*serial[:2])]
+        tally += self.tally * fade**n_rows
+        return replace(
+            self, serial=tuple(serial), keyed=keyed, span=span, folded=folded, seen=now, tally=tally
+        )
+
+    def merged(self, other: Self) -> Self:
+        most, span = most_blocks(len(self._all[0].matrix)), max(self.span, other.span)
+        both = replace(self, serial=tuple(self._regroup(self.serial + other.serial, span)), span=span)
+        serial, span = both._with_room(0, most)
+        folded = self.folded or other.folded or len(self.keyed | other.keyed) > most
+        keyed = self._gather([*self.keyed.items(), *other.keyed.items()], most if folded else None)
+        seen, tally = self.seen + other.seen, self.tally + other.tally
+        return replace(
+            self, serial=tuple(serial), keyed=keyed, span=span, folded=folded, seen=seen, tally=tally
+        )
+
+    def _moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Self:
+        keyed = {key: replace(block, matrix=move(block.matrix)) for key, block in self.keyed.items()}
+        return replace(
+            self, serial=tuple(replace(b, matrix=move(b.matrix)) for b in self.serial), keyed=keyed
+        )
+
+    def mapped(self, features: np.ndarray, targets: np.ndarray) -> Self:
+        """The learner that rows multiplied by these matrices would have given."""
+        whole = value_map(features, targets, self.loss)
+        return self._moved(lambda matrix: whole.T @ matrix @ whole)
+
+    def shifted(self, shift: np.ndarray) -> Self:
+        """The learner that rows with ``shift`` added would have given. Feature 0 is the constant."""
+
+        def move(matrix: np.ndarray) -> np.ndarray:
+            half = np.outer(matrix[0] + matrix[0, 0] / 2 * shift, shift)
+            return matrix + (half + half.T)
+
+        return self._moved(move)
+
+    @cached_property
+    def _all(self) -> list[Block]:
+        return [*(self.keyed[key] for key in sorted(self.keyed)), *self.serial]
+
+    @cached_property
+    def _live(self) -> list[tuple[Block, float]]:
+        return [(block, self._fade(block, self.seen)) for block in self._all if block.weight > 0]
+
+    @cached_property
+    def moments(self) -> Moments:
+        total = np.zeros_like(self._all[0].matrix)
+        for block, fade in self._live:
+            total += block.matrix if fade == 1 else fade * block.matrix
+        return Moments(total, self.tally, self.loss)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return np.array([block.weight * fade for block, fade in self._live])
+
+    @property
+    def n_units(self) -> float:
+        """The effective number of blocks."""
+        return effective_count(self._weights)
+
+    def _block_scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+        size = len(coefficients)
+        contrast = np.r_[-coefficients, np.eye(len(self.moments.matrix) - size)[column]]
+        return np.array([fade * (block.matrix[:size] @ contrast) for block, fade in self._live])
+
+    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+        """Vectors whose mean outer product estimates the covariance of the total score."""
+        scores = self._block_scores(coefficients, column)
+        centred = scores - np.outer(self._weights / self._weights.sum(), scores.sum(0))
+        return centred * np.sqrt(len(scores))
+
+    def draws(
+        self, smoother: Smoother, weak: Penalties, centre: np.ndarray, column: int, threads: int
+    ) -> np.ndarray:
+        """Vectors whose mean outer product estimates the covariance of ``centre``."""
+        used, root = smoother.columns, smoother.root(weak)
+        system = np.ascontiguousarray((smoother.gram + root.T @ root)[np.ix_(used, used)])
+        moves = np.ascontiguousarray(self._block_scores(centre, column)[:, used])
+        blocks = [(block.matrix, fade) for block, fade in self._live]
+        _core.leave_out(system, used.astype(np.uintp), blocks, moves, threads)
+        draws = np.zeros((len(moves), len(centre)))
+        draws[:, used] = (moves.mean(0) - moves) * np.sqrt(len(moves) - 1)
+        return draws

@@ -1,0 +1,148 @@
+"""Finds the penalised optimum of a loss other than squared, over rows that are all in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.design import OFFSET, VALUES, WEIGHT, Design
+from slopewise.learners.base import (
+    TOTAL_LOSS,
+    TOTAL_WEIGHT,
+    Batch,
+    Expansion,
+    Moments,
+    block_moments,
+    design_effect,
+)
+from slopewise.learners.blocks import Blocks
+from slopewise.losses import Loss
+from slopewise.smoothing import Penalties, Smoother
+
+ROUNDS = 25
+STEPS = 50
+
+
+class Optimum(NamedTuple):
+    around: Expansion
+    penalties: Penalties
+    band_penalty: np.ndarray
+
+
+class _Problem:
+    def __init__(self, batch: Batch, design: Design, loss: Loss, count: float) -> None:
+        self.batch, self.design, self.loss, self.count = batch, design, loss, count
+        self.targets, self.weights = batch.rows[:, -1] - batch.origin[-1], batch.rows[:, WEIGHT]
+
+    def moments(self, around: Expansion | None, batch: Batch | None = None) -> Moments:
+        n_rows, loss = len(self.targets), self.loss if around else Loss("squared")
+        blocks, tally = block_moments(
+            batch or self.batch, loss, around, np.arange(n_rows), np.array([0, n_rows])
+        )
+        return Moments(blocks[0], tally, loss)
+
+    def smoother(self, moments: Moments) -> Smoother:
+        return moments.smoother(self.design, self.batch.origin)
+
+    def residuals(self, coefficients: np.ndarray) -> np.ndarray:
+        offset = self.batch.origin[:-1] @ coefficients
+        return self.targets - self.batch.rows[:, VALUES:-1] @ coefficients + offset
+
+    def quantile(self, values: np.ndarray, level: float) -> float:
+        if self.weights.min() == self.weights.max():
+            return float(np.quantile(values, level))
+        return float(np.quantile(values, level, weights=self.weights, method="inverted_cdf"))
+
+    def expansion(self, coefficients: np.ndarray, fitted: float) -> Expansion:
+        """Adds the loss's scale: the largest count, or the median absolute residual that new rows would have."""
+        if self.loss.has_link:
+            return Expansion(coefficients, float(self.targets.max()), self.count)
+        sizes = abs(self.residuals(coefficients))
+        scale = max(
+            self.quantile(sizes, 0.5), 1e-2 * self.quantile(sizes, 0.9), 1e-6 * self.targets.std(), 1e-100
+        )
+        return Expansion(coefficients, scale / max(1 - fitted / self.count, 0.1), self.count)
+
+    def start(self, fixed: Penalties) -> tuple[np.ndarray, float]:
+        """Coefficients to start from, and the degrees of freedom spent on them."""
+        coefficients = np.zeros((self.loss.outputs, self.design.size))
+        if self.loss.name == "logistic":
+            shares = np.bincount(self.targets.astype(int), self.weights, self.loss.outputs + 1)
+            shares += 1e-6 * shares.sum()
+            coefficients[:, 0] = np.log(shares[1:] / shares[0]) * self.design.intercept
+        elif self.loss.name == "poisson":
+            rate = self.weights @ self.targets / (self.weights @ np.exp(self.batch.rows[:, OFFSET]))
+            coefficients[:, 0] = np.log(rate or 1e-9) * self.design.intercept
+        else:
+            # Least squares on responses whose tails are clipped, so that wild ones cannot lead it astray.
+            rows = self.batch.rows.copy()
+            low, high = np.quantile(rows[:, -1], [0.2, 0.8])
+            rows[:, -1] = rows[:, -1].clip(2 * low - high, 2 * high - low)
+            moments = self.moments(None, self.batch._replace(rows=rows))
+            smoother, response = self.smoother(moments), moments.response(0, self.design.size, self.count)
+            penalties = smoother.choose(response, fixed)
+            start = smoother.solve(response.cross, penalties)
+            if self.design.intercept:
+                start[0] += self.quantile(self.residuals(start), self.loss.parameter or 0.5)
+            return start, smoother.spent(penalties)
+        return coefficients.ravel(), 1.0
+
+    def descend(
+        self, around: Expansion, moments: Moments, root: np.ndarray, used: np.ndarray, tolerance: float
+    ) -> np.ndarray:
+        """Newton's method with step halving on ``loss + |root · θ|² / 2``, until it gains under ``tolerance``."""
+        size, point = len(around.coefficients), around.coefficients
+        penalty = root.T @ root
+        for _ in range(STEPS):
+            gram = moments.matrix[:size, :size]
+            gradient = (moments.matrix[:size, size] - gram @ point - root.T @ (root @ point))[used]
+            system, step = (gram + penalty)[np.ix_(used, used)], np.zeros(size)
+            scale = np.diag(system) ** -0.5
+            step[used] = scale * np.linalg.solve(
+                system * scale * scale[:, None] + 1e-14 * np.eye(len(used)), scale * gradient
+            )
+            if gradient @ step[used] <= tolerance:
+                return point + step
+            value = moments.tally[TOTAL_LOSS] + np.square(root @ point).sum() / 2
+            for length in 0.25 ** np.arange(20):
+                trial = point + length * step
+                moments = self.moments(Expansion(trial, around.scale, around.count))
+                if moments.tally[TOTAL_LOSS] + np.square(root @ trial).sum() / 2 < value:
+                    break
+            else:
+                break
+            point = trial
+        return point
+
+
+def optimum(batch: Batch, design: Design, loss: Loss, fixed: Penalties, count: float) -> Optimum:
+    """Alternates between the penalties, chosen on the loss's expansion, and the coefficients given those.
+
+    The rows count as ``count`` independent ones, or fewer if they are keyed by groups that move together.
+    """
+    problem = _Problem(batch, design, loss, count)
+    coefficients, fitted = problem.start(fixed)
+    tried: list[Penalties] = []
+    for round_number in range(ROUNDS):
+        around = problem.expansion(coefficients, fitted)
+        moments = problem.moments(around)
+        smoother, response = problem.smoother(moments), moments.response(0, len(coefficients), count, fitted)
+        if batch.n_keyed and round_number == 2:
+            groups = Blocks(loss, around=around).updated(batch)
+            scores = groups.scores(coefficients, 0)
+            effect = design_effect(moments, smoother, tried[-1], 0, scores, len(batch.rows))
+            count = min(count, max(len(batch.rows) / effect, groups.n_units))
+            response, tried = moments.response(0, len(coefficients), count, fitted), tried[-1:]
+        # Penalties come from a finite set; once a choice recurs, it is kept.
+        settled = len(tried) > 1 and tried[-1] in tried[:-1]
+        if not settled:
+            tried.append(smoother.choose(response, fixed, tried[-1] if round_number > 1 else None))
+        penalties, unit = tried[-1], response.dispersion or moments.tally[TOTAL_WEIGHT]
+        fitted = smoother.spent(penalties)
+        move = smoother.solve(response.cross, penalties) - coefficients
+        if (settled and move @ smoother.gram @ move < 1e-4 * unit) or round_number == ROUNDS - 1:
+            break
+        coefficients = problem.descend(
+            around, moments, smoother.root(penalties), smoother.columns, 0.1 * unit
+        )
+    root = smoother.root(smoother.undersmooth(response, penalties, fixed))
+    return Optimum(around, penalties, root.T @ root)

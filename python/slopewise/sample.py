@@ -1,0 +1,129 @@
+"""A bounded random sample of a stream's rows: what moments cannot tell is read from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from slopewise import _core
+from slopewise.design import KEY, VALUES, mapped_rows
+from slopewise.storage import stored
+
+SIZE = 2_048
+
+
+def _uniform(first: int, count: int) -> np.ndarray:
+    return _core.scramble(np.arange(count, dtype=float) + (first + 2.0**51)) / 2.0**52
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows with the lowest of their pseudo-random ranks. Pooling two samples gives one of both streams.
+
+    Ranks come from row numbers, so the sample depends neither on the data's units nor on the chunks.
+    """
+
+    pieces: tuple[np.ndarray, ...] = ()
+    ranks: tuple[np.ndarray, ...] = ()
+    ceiling: float = np.inf
+    offered: int = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        tidy = self._tidy
+        return {"pieces": tidy.pieces, "ranks": tidy.ranks, "ceiling": tidy.ceiling, "offered": tidy.offered}
+
+    @cached_property
+    def _tidy(self) -> Self:
+        if not self.pieces:
+            return replace(self)
+        ranks, ceiling = np.concatenate(self.ranks), self.ceiling
+        if len(ranks) > SIZE:
+            ceiling = min(ceiling, float(np.partition(ranks, SIZE)[SIZE]))
+        kept = ranks < ceiling
+        return replace(
+            self, pieces=(np.concatenate(self.pieces)[kept],), ranks=(ranks[kept],), ceiling=ceiling
+        )
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._tidy.pieces[0]
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.rows) == self.offered
+
+    def updated(self, rows: np.ndarray, halflife: float | None) -> Self:
+        ranks, ceiling = _uniform(self.offered, len(rows)), self.ceiling
+        if halflife:
+            # A row's chance of being kept halves with its weight.
+            numbers = self.offered + np.arange(len(rows))
+            ranks = np.log2(ranks + 1e-300) - numbers / halflife
+            ceiling = min(ceiling, 1 - numbers[-1] / halflife)
+        kept = np.flatnonzero(ranks < ceiling)
+        pieces, all_ranks = self.pieces, self.ranks
+        if len(kept):
+            pieces, all_ranks = (*pieces, rows[kept]), (*all_ranks, ranks[kept])
+        grown = type(self)(pieces, all_ranks, ceiling, self.offered + len(rows))
+        return grown._tidy if len(pieces) > 64 or sum(map(len, all_ranks)) > 2 * SIZE else grown
+
+    def merged(self, other: Self) -> Self:
+        # Both streams numbered their rows from zero, so the other's ranks are drawn again below its ceiling.
+        other = other._tidy
+        ranks = _uniform(self.offered, len(other.rows)) * min(other.ceiling, 1)
+        ceiling, offered = min(self.ceiling, other.ceiling), self.offered + other.offered
+        return type(self)(self.pieces + other.pieces, (*self.ranks, ranks), ceiling, offered)._tidy
+
+    def mapped(self, matrix: np.ndarray) -> Self:
+        return replace(self, pieces=tuple(mapped_rows(piece, matrix) for piece in self.pieces))
+
+
+def units(rows: np.ndarray, n_features: int, grouped: bool) -> np.ndarray:
+    """Numbers the rows so that repeats of one measurement share a number.
+
+    Rows repeat one another if they have the same response and the same curves, or the same response and the
+    same group, or, in a set small enough to interpolate, a rare response and no closer neighbour.
+    """
+    features, targets = rows[:, VALUES + 1 : VALUES + n_features], rows[:, VALUES + n_features :]
+    response = np.nan_to_num(targets) @ np.sqrt(np.arange(2, targets.shape[1] + 2))
+    _, value, counts = np.unique(response, return_inverse=True, return_counts=True)
+    tied = np.flatnonzero(counts[value] > 1)
+    if not len(tied):
+        return np.arange(len(rows))
+    centred = features - features.mean(0)
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(rows))
+    centred /= np.where(spread > 1e-13 * abs(features[0]), spread, np.inf)
+
+    def neighbours(keys: np.ndarray, within: float) -> tuple[np.ndarray, np.ndarray]:
+        order = tied[np.lexsort((keys[tied], value[tied]))]
+        same = (np.diff(value[order]) == 0) & (np.diff(keys[order]) <= within)
+        return order[:-1][same], order[1:][same]
+
+    links = [neighbours(centred @ np.cos(np.arange(centred.shape[1]) ** 2.0), 1e-9)]
+    if grouped and len(np.unique(rows[:, KEY] + value)) == len(np.unique(rows[:, KEY])):
+        links.append(neighbours(rows[:, KEY], 0))
+    rare = tied[counts[value[tied]] <= len(rows) / 10]
+    if len(rare) and len(rows) <= 5 * n_features:
+        distances = np.einsum("ij,ij->i", centred, centred) - 2 * centred[rare] @ centred.T
+        distances[np.arange(len(rare)), rare] = np.inf
+        closest_other = np.where(value[rare, None] == value, np.inf, distances).min(1, keepdims=True)
+        row, other = np.nonzero(distances < closest_other)
+        links.append((rare[row], other))
+    starts, ends = (np.concatenate(side) for side in zip(*links, strict=True))
+    if not len(starts):
+        return np.arange(len(rows))
+    graph = sparse.coo_array((np.ones(len(starts)), (starts, ends)), (len(rows), len(rows)))
+    return connected_components(graph, directed=False)[1]
+
+
+def independent_count(labels: np.ndarray, count: float) -> float:
+    """How many of ``count`` rows are distinct measurements, given the ``units`` of a sample of them."""
+    sizes = np.bincount(labels)
+    if len(labels) >= count:
+        return count * len(sizes) / len(labels)
+    # Good and Turing: the units that were met only once tell what share of the rows is in units never met.
+    unmet = np.mean(sizes[labels] == 1)
+    return min(count, len(sizes) / (1 - unmet)) if unmet < 0.5 else count

@@ -1,0 +1,251 @@
+"""Chooses each curve's penalty by marginal likelihood, from unpenalised cross-products alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from slopewise.bases import Modes, SobolevFeatures
+from slopewise.design import Design
+from slopewise.features import ScalarTerm
+from slopewise.limits import number
+from slopewise.storage import stored
+
+LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
+BAND_SCALES = (0.1, 0.3)  # longer ones hide curvature from the band; shorter ones only widen it
+STRENGTHS = 10.0 ** np.linspace(-14, 4, 181)
+PLAUSIBLE = 3.841  # the 95% point of χ²₁, on the scale of −2 log evidence
+UNDERSMOOTH = 0.1
+ROUNDS = 4  # over the terms, when there are several
+
+
+@stored
+@dataclass(frozen=True)
+class Penalty:
+    """``strength · V · (∫β² + length_scale⁴ ∫β″²)``, added to the sum of squared errors.
+
+    The domain is rescaled to [0, 1], and V is the summed squared distance of the curves from their mean, so
+    neither number has a unit. Under other losses, each curve counts in V with the loss's curvature at it.
+    """
+
+    strength: float
+    length_scale: float = 0.1
+
+    def __post_init__(self) -> None:
+        number("penalty", self.strength, 0)
+        number("the penalty's length_scale", self.length_scale, 0)
+
+
+Penalties = dict[str, Penalty]
+
+
+class Response(NamedTuple):
+    """One response's side of the normal equations. ``dispersion`` is ``None`` where it is to be estimated."""
+
+    cross: np.ndarray
+    total: float
+    count: float
+    dispersion: float | None
+
+
+class _Curve(NamedTuple):
+    columns: np.ndarray  # among all unknowns
+    span: slice  # among the modes of all curves
+    modes: Modes
+    variation: float
+
+    def weights(self, penalty: Penalty) -> np.ndarray:
+        return max(penalty.strength, STRENGTHS[0]) * (1 + penalty.length_scale**4 * self.modes.roughness)
+
+
+def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solves a symmetric system whose rows differ hugely in scale."""
+    scale = 1 / np.sqrt(abs(np.diag(matrix)))
+    return (np.linalg.solve(matrix * scale * scale[:, None], (right.T * scale).T).T * scale).T
+
+
+def _independent(gram: np.ndarray, candidates: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """The candidates that are not, to rounding, combinations of earlier ones."""
+    rest, kept = gram[np.ix_(candidates, candidates)], []
+    for i, column in enumerate(candidates):
+        if rest[i, i] > 1e-11 * gram[column, column] + floor[column]:
+            kept.append(column)
+            rest[i + 1 :, i + 1 :] -= np.outer(rest[i, i + 1 :], rest[i, i + 1 :] / rest[i, i])
+    return np.array(kept, dtype=int)
+
+
+def _for_contrasts(modes: Modes, outputs: int) -> Modes:
+    """Gives each class a slope with the same prior, so that no choice of reference class is special."""
+    if outputs == 1:
+        return modes
+    root = np.linalg.cholesky((np.eye(outputs) + 1) / 2)
+    inverse = np.kron(np.linalg.inv(root), modes.inverse)
+    return Modes(np.kron(root, modes.vectors), inverse, np.tile(modes.roughness, outputs))
+
+
+class _Spectra:
+    """One curve's Gram matrix, decomposed for each length scale on demand, at a cost set by its rank."""
+
+    def __init__(self, gram: np.ndarray, roughness: np.ndarray) -> None:
+        factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-15, lower=True)
+        self.pivots, self.root = pivots - 1, np.tril(factor[:, :rank])
+        self.roughness = roughness[self.pivots]
+        self.known: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+
+    def scores(self, scale: float, response: Response) -> np.ndarray:
+        """−2 log evidence, up to a constant, at each of ``STRENGTHS``."""
+        rank = self.root.shape[1]
+        if not rank:
+            return -STRENGTHS
+        if scale not in self.known:
+            shaped = self.root / np.sqrt(1 + scale**4 * self.roughness)[:, None]
+            spectrum, vectors = np.linalg.eigh(shaped.T @ shaped)
+            self.known[scale] = spectrum.clip(0), vectors
+        spectrum, vectors = self.known[scale]
+        whitened, _ = linalg.lapack.dtrtrs(self.root[:rank], response.cross[self.pivots[:rank]], lower=True)
+        ratios = spectrum / STRENGTHS[:, None]
+        explained = (ratios / (1 + ratios)) @ (whitened @ vectors) ** 2
+        if response.dispersion is None:
+            misfit = response.count * np.log(np.maximum(response.total - explained, 1e-13 * response.total))
+        else:
+            misfit = -explained / response.dispersion
+        scores = misfit + np.log1p(ratios).sum(1)
+        if rank >= response.count:
+            # The fit can interpolate, and once it does the evidence is flat but for rounding.
+            scores[
+                : np.searchsorted(STRENGTHS, 1e-3 * spectrum[-max(int(response.count), 1)]).clip(0, 180)
+            ] = np.inf
+        return scores
+
+
+class Smoother:
+    """A Gram matrix with its unpenalised columns solved out, and its curves in their own modes.
+
+    ``floor`` is the sum of squares below which each column is only rounding noise.
+    """
+
+    def __init__(self, gram: np.ndarray, design: Design, floor: np.ndarray) -> None:
+        self.gram = gram
+        outputs = len(gram) // design.size
+        index = np.arange(len(gram)).reshape(outputs, -1)
+        firsts, lasts, curves = [index[:, 0]], [], []
+        for term, place in zip(design.terms, design.places, strict=True):
+            if isinstance(term, ScalarTerm):
+                firsts.append(index[:, place][:, ~term.is_reference].ravel())
+                lasts.append(index[:, place][:, term.is_reference].ravel())
+            elif not isinstance(term.basis, SobolevFeatures):
+                curves.append((term.name, index[:, place].ravel(), _for_contrasts(term.basis.modes, outputs)))
+        self.free = _independent(gram, np.concatenate(firsts + lasts), floor)
+        self.free_inverse = _solve(gram[np.ix_(self.free, self.free)], np.eye(len(self.free)))
+        fitted = self.free_inverse @ gram[self.free]
+        rest = gram - gram[:, self.free] @ fitted
+
+        self.curves: dict[str, _Curve] = {}
+        size = 0
+        for name, columns, modes in curves:
+            own = rest[np.ix_(columns, columns)]
+            if np.trace(own) > 1e-13 * gram[columns, columns].sum() + floor[columns].sum():
+                variation = float(((own @ modes.vectors) * modes.vectors).sum())
+                self.curves[name] = _Curve(columns, slice(size, size + len(columns)), modes, variation)
+                size += len(columns)
+        # From modes to coefficients, with the unpenalised columns following along.
+        self.lift = np.zeros((len(gram), size))
+        for curve in self.curves.values():
+            self.lift[curve.columns, curve.span] = curve.modes.vectors / np.sqrt(curve.variation)
+        self.reduced = self.lift.T @ rest @ self.lift
+        self.lift[self.free] = -fitted @ self.lift
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The unknowns that the data say something about. The others stay at zero."""
+        return np.sort(np.concatenate([self.free, *(curve.columns for curve in self.curves.values())]))
+
+    @cached_property
+    def _only_spectra(self) -> _Spectra:
+        (curve,) = self.curves.values()
+        return _Spectra(self.reduced, curve.modes.roughness)
+
+    def _weights(self, penalties: Penalties) -> np.ndarray:
+        return np.concatenate([[], *(curve.weights(penalties[name]) for name, curve in self.curves.items())])
+
+    def _system(self, penalties: Penalties) -> np.ndarray:
+        return self.reduced + np.diag(self._weights(penalties))
+
+    def null_total(self, response: Response) -> float:
+        """The sum of squares that the unpenalised columns leave."""
+        return float(
+            response.total - response.cross[self.free] @ self.free_inverse @ response.cross[self.free]
+        )
+
+    def _alone(self, name: str, response: Response, penalties: Penalties) -> tuple[_Spectra, Response]:
+        """The problem that is left for one curve when everything else is integrated out."""
+        cross, total = response.cross @ self.lift, self.null_total(response)
+        span = self.curves[name].span
+        if len(self.curves) == 1:
+            spectra = self._only_spectra
+        else:
+            others = np.delete(np.arange(len(cross)), span)
+            sides = np.column_stack([self.reduced[others, span], cross[others]])
+            taken = sides.T @ _solve(self._system(penalties)[np.ix_(others, others)], sides)
+            spectra = _Spectra(self.reduced[span, span] - taken[:-1, :-1], self.curves[name].modes.roughness)
+            cross, total = cross[span] - taken[:-1, -1], total - taken[-1, -1]
+        count = max(response.count - len(self.free), 1)
+        return spectra, Response(
+            cross, max(total, 1e-15 * response.total, 1e-290), count, response.dispersion
+        )
+
+    def choose(self, response: Response, fixed: Penalties, near: Penalties | None = None) -> Penalties:
+        """The penalties with the best evidence. With ``near``, only length scales next to those are tried."""
+        chosen = {name: Penalty(1e-3) for name in self.curves} | (near or {}) | fixed
+        open_names = [name for name in self.curves if name not in fixed]
+        for _ in range(ROUNDS if len(open_names) > 1 else 1):
+            before = dict(chosen)
+            for name in open_names:
+                spectra, alone = self._alone(name, response, chosen)
+                scales: tuple[float, ...] = LENGTH_SCALES
+                if near:
+                    place = LENGTH_SCALES.index(chosen[name].length_scale)
+                    scales = LENGTH_SCALES[max(place - 1, 0) : place + 2]
+                # Near-ties go to the first, so that they fall the same way however the data was summed.
+                scores = np.array([spectra.scores(scale, alone) for scale in scales])
+                row, column = np.unravel_index(np.argmax(scores <= scores.min() + 1e-3), scores.shape)
+                chosen[name] = Penalty(float(STRENGTHS[column]), scales[row])
+            if chosen == before:
+                break
+        return chosen
+
+    def undersmooth(self, response: Response, best: Penalties, fixed: Penalties) -> Penalties:
+        """The penalties for bands: a tenth of the weakest that the evidence finds plausible."""
+        weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
+        for name in (name for name in self.curves if name not in fixed):
+            spectra, alone = self._alone(name, response, best)
+            candidates = ((spectra.scores(scale, alone), scale) for scale in BAND_SCALES)
+            scores, scale = min(candidates, key=lambda pair: round(pair[0].min(), 3))
+            weak[name] = Penalty(
+                float(UNDERSMOOTH * STRENGTHS[scores <= scores.min() + PLAUSIBLE].min()), scale
+            )
+        return weak
+
+    def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
+        """``(gram + penalty)⁻¹ cross``, for a vector or for each column of a matrix."""
+        solution = self.lift @ _solve(self._system(penalties), self.lift.T @ cross)
+        solution[self.free] += self.free_inverse @ cross[self.free]
+        return solution
+
+    def root(self, penalties: Penalties) -> np.ndarray:
+        """The matrix R for which the penalty on coefficients θ is ``|Rθ|²``."""
+        root = np.zeros(self.lift.T.shape)
+        for name, curve in self.curves.items():
+            scale = np.sqrt(curve.variation * curve.weights(penalties[name]))
+            root[curve.span, curve.columns] = scale[:, None] * curve.modes.inverse
+        return root
+
+    def degrees_of_freedom(self, penalties: Penalties) -> dict[str, float]:
+        shares = np.diag(_solve(self._system(penalties), self.reduced))
+        return {name: float(shares[curve.span].sum()) for name, curve in self.curves.items()}
+
+    def spent(self, penalties: Penalties) -> float:
+        """The whole fit's degrees of freedom."""
+        return len(self.free) + sum(self.degrees_of_freedom(penalties).values())

@@ -1,0 +1,112 @@
+"""What a stream has learned, smoothed: the coefficients of every response, and predictions from them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.design import VALUES, Design, slabs
+from slopewise.features import Reader
+from slopewise.fits import Fit, KernelFit, SmoothedFit
+from slopewise.inference import Draws
+from slopewise.inputs import Source
+from slopewise.learned import Lane, Learned
+from slopewise.learners.base import faded_count
+from slopewise.learners.kernel import Kernel
+from slopewise.novelty import Novelty
+from slopewise.recipe import Recipe
+from slopewise.sample import independent_count, units
+
+
+class Solution:
+    """An output is one linear predictor: a response, or a class's contrast with the first class."""
+
+    def __init__(self, learned: Learned, design: Design, recipe: Recipe, grouped: bool, threads: int) -> None:
+        self.learned, self.design, self.recipe, self.grouped = learned, design, recipe, grouped
+        self.loss = recipe.loss
+        fits = {
+            t: fit
+            for lane in learned.lanes
+            for t, fit in zip(lane.targets, self._fits(lane, threads), strict=True)
+        }
+        self.fits = [fits[target] for target in sorted(fits)]
+        # One column an output. The first row is the value at the origin, less the target's own origin.
+        self.coefficients = np.vstack([fit.estimate.reshape(-1, design.size) for fit in self.fits]).T
+        if not np.isfinite(self.coefficients).all():
+            raise ValueError("the fit overflowed: rescale X, y or the weights")
+        self.origin = learned.origin[: design.size]
+        self.levels = np.repeat(learned.origin[design.size :], self.loss.outputs)
+        self.intercepts = self.coefficients[0] + self.levels - self.origin @ self.coefficients
+        self.noises: dict[int, np.ndarray] = {}
+
+    def _fits(self, lane: Lane, threads: int) -> list[Fit]:
+        if not lane.count:
+            raise ValueError(f"response {lane.targets[0]} has no values yet")
+        if isinstance(lane.learner, Kernel):
+            return [KernelFit(lane.learner, lane.count, self.grouped)]
+        smoother = lane.learner.moments.smoother(self.design, self.learned.origin)
+        count = faded_count(lane.count, self.recipe.halflife)
+        labels = self.sampled(lane.targets[0])[1]
+        counts = lane.count, count, independent_count(labels, count) if len(labels) else count
+        fixed, converged = self.recipe.fixed_penalties(self.design), self.learned.penalties
+        return [
+            SmoothedFit(lane.learner, smoother, column, counts, fixed, converged, self.grouped, threads)
+            for column in range(len(lane.targets))
+        ]
+
+    @cached_property
+    def _units(self) -> np.ndarray:
+        return units(self.learned.sample.rows, self.design.size, self.grouped)
+
+    def sampled(self, target: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sampled rows that have this response, and numbers that repeated rows share."""
+        rows = self.learned.sample.rows
+        present = ~np.isnan(rows[:, VALUES + self.design.size + target])
+        if present.all():
+            return rows, self._units
+        return rows[present], np.unique(self._units[present], return_inverse=True)[1]
+
+    def fit(self, output: int) -> Fit:
+        return self.fits[output // self.loss.outputs]
+
+    def place(self, output: int, features: slice) -> slice:
+        """Where some features of an output stand among its fit's coefficients."""
+        first = output % self.loss.outputs * self.design.size
+        return slice(first + features.start, first + features.stop)
+
+    def slopes(self, name: str | None, at: np.ndarray | None = None) -> np.ndarray:
+        """A term's slope for each output, one a row."""
+        term, place = self.design.find(name)
+        return (term.readout(at) @ self.coefficients[place]).T
+
+    def draws(self, name: str | None, output: int, readout: np.ndarray) -> Draws:
+        """Draws of ``readout @ coefficients`` for one term."""
+        (term, features), fit = self.design.find(name), self.fit(output)
+        place, draws = self.place(output, features), fit.draws
+        if not term.is_known(fit.known[place]):
+            raise ValueError(
+                f"term {term.name!r} is constant or collinear with others, so it has no interval"
+            )
+        return draws.of(place, readout)
+
+    @cached_property
+    def _readers(self) -> list[Reader]:
+        pairs = zip(self.design.terms, self.design.places, strict=True)
+        return [term.reader(self.coefficients[place]) for term, place in pairs]
+
+    def predictors(self, source: Source, threads: int) -> np.ndarray:
+        """The linear predictors, of shape (n_rows, n_outputs)."""
+        total = np.empty((source.shape[0], len(self.intercepts)))
+        for rows in slabs(len(total), 4 * self.design.slab_rows):
+            self._readers[0](source, rows, None, total[rows], threads)
+            for reader in self._readers[1:]:
+                part = np.empty_like(total[rows])
+                reader(source, rows, None, part, threads)
+                total[rows] += part
+        total += self.intercepts
+        return total
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        features = self.learned.sample.rows[:, VALUES : VALUES + self.design.size]
+        distinct = np.unique(self._units, return_index=True)[1]
+        return Novelty(features[distinct], self.design.places)
