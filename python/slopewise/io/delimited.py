@@ -112,7 +112,7 @@ class DelimitedTable(Table):
         """Whole rows from the line after ``skip`` on."""
         line = 1
         with self._open(self._encoding) as (stream, share):
-            for block in _cut(stream, self._block_bytes):
+            for block in filter(None, _cut(stream, self._block_bytes)):
                 if line == 1:
                     block = block.removeprefix(b"\xef\xbb\xbf")
                 if line <= skip:
@@ -177,8 +177,9 @@ class DelimitedTable(Table):
                 if any(map(str.strip, row)):
                     if len(row) < self._named or any(map(str.strip, row[len(self.header.names) :])):
                         raise ValueError(
-                            f"{self.place} {line} has {len(row)} cells where the header has {self._named}, "
-                            f"and begins {row[0][:40]!r}; correct or remove it"
+                            f"{self.place} {line} has {len(row)} cell{'s' * (len(row) > 1)} "
+                            f"where the header has {self._named}, and begins {row[0][:40]!r}; "
+                            "correct or remove it"
                         )
                     rows.append(row)
                     lines.append(line)
@@ -199,8 +200,8 @@ class DelimitedTable(Table):
 
 
 def _cut(stream: BinaryIO, size: int) -> Iterator[bytes]:
-    """Blocks of about ``size`` bytes that end where a row ends."""
-    rest = b""
+    """Blocks of about ``size`` bytes that end where a row ends. Some may be empty."""
+    held = rest = b""
     while more := stream.read(size):
         # A final carriage return may be half of a line end.
         end = (more.rfind(b"\n") + 1) or (more.rfind(b"\r", 0, -1) + 1)
@@ -209,10 +210,9 @@ def _cut(stream: BinaryIO, size: int) -> Iterator[bytes]:
         if not end or (b'"' in block and block.count(b'"') % 2 and len(block) < 8 * size):
             rest += more
         else:
-            yield block
-            rest = more[end:]
-    if rest:
-        yield rest
+            yield held
+            held, rest = block, more[end:]
+    yield held + rest
 
 
 def _count_lines(data: bytes) -> int:

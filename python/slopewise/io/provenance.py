@@ -10,7 +10,7 @@ from slopewise.storage import stored
 
 @stored
 @dataclass
-class Source:
+class Provenance:
     """Kept in a model's ``source_`` by the command line."""
 
     layout: Layout
@@ -34,10 +34,12 @@ class Source:
     def account(self) -> list[str]:
         """Sentences on what was read, and on what was left out and why."""
         files = self.files[0] if self.n_files == 1 else f"{self.n_files:,} files"
+        numbered = ", ".join(f"{index} is {name}" for index, name in enumerate(self.layout.responses))
         return [
             f"Used {self.n_used:,} of {self.n_read:,} curves from {files}.",
             *omissions(self.skipped),
             *self.notes,
+            *([f"The responses are numbered: {numbered}."] if len(self.layout.responses) > 1 else []),
         ]
 
 

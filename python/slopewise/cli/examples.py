@@ -1,0 +1,124 @@
+"""From a batch of rows to an estimator's arguments, leaving out and counting the rows that it cannot use."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from slopewise.io.layout import Layout
+from slopewise.io.table import Rows
+from slopewise.limits import MAX_MAGNITUDE
+
+# A reason for leaving rows out, and which rows it applies to.
+Fault = tuple[str, np.ndarray | np.bool]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Usable rows, with their numbers and labels laid out as ``layout`` says."""
+
+    layout: Layout
+    numbers: np.ndarray
+    labels: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, rows: Rows, layout: Layout) -> "Examples":
+        labels = {name: rows.text[name].to_numpy(zero_copy_only=False) for name in layout.labels}
+        return cls(layout, rows.numbers, labels)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        labels = {name: np.concatenate([part.labels[name] for part in parts]) for name in parts[0].labels}
+        return cls(parts[0].layout, np.concatenate([part.numbers for part in parts]), labels)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Examples":
+        if chosen.dtype == bool and chosen.all():
+            return self
+        labels = {name: column[chosen] for name, column in self.labels.items()}
+        return Examples(self.layout, self.numbers[chosen], labels)
+
+    def column(self, name: str) -> np.ndarray:
+        """A covariate, response, weight or exposure."""
+        return self.labels[name] if self.layout.is_text(name) else self.numbers[:, self.layout.slot(name)]
+
+    @property
+    def X(self) -> Any:
+        """The curves and then the covariates: an array, unless some covariates are categories."""
+        layout = self.layout
+        points = layout.spans[-1].stop
+        if not any(map(layout.is_text, layout.covariates)):
+            return self.numbers[:, : points + len(layout.covariates)]
+        names = [
+            f"{curve}_{position:.15g}"
+            for curve, grid in zip(layout.curves, layout.grids, strict=True)
+            for position in grid
+        ]
+        columns = [*self.numbers.T[:points], *map(self.column, layout.covariates)]
+        return pa.table(columns, names=[*names, *layout.covariates])
+
+    @property
+    def y(self) -> np.ndarray:
+        """Shape (n,) for one response, and (n, responses) for several."""
+        columns = [self.column(name) for name in self.layout.responses]
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    @property
+    def extras(self) -> dict[str, np.ndarray]:
+        """The keyword arguments of ``fit`` that the layout has columns for."""
+        layout = self.layout
+        named = {"sample_weight": layout.weight, "exposure": layout.exposure}
+        extras = {key: self.numbers[:, layout.slot(name)] for key, name in named.items() if name}
+        return extras | ({"groups": self.labels[layout.group]} if layout.group else {})
+
+    @property
+    def exposure(self) -> dict[str, np.ndarray]:
+        """The keyword arguments of ``predict``."""
+        return {key: value for key, value in self.extras.items() if key == "exposure"}
+
+
+def screen(faults: Iterator[Fault], usable: np.ndarray, skipped: Counter[str]) -> np.ndarray:
+    """Which of the ``usable`` rows have no fault. Each other one is counted under its first."""
+    for reason, rows in faults:
+        if count := np.count_nonzero(usable & rows):
+            skipped[f"curves with {reason}"] += int(count)
+            usable = usable & ~rows
+    return usable
+
+
+def faults(
+    rows: Rows, layout: Layout, counts: bool = False, levels: Mapping[str, list[str]] | None = None
+) -> Iterator[Fault]:
+    """Why rows cannot be used. ``counts`` rules out negative responses, and ``levels`` new categories."""
+    numbers = rows.numbers
+
+    def missing(name: str) -> np.ndarray:
+        if name in layout.labels:
+            return rows.text[name].is_null().to_numpy(zero_copy_only=False)
+        return np.isnan(numbers[:, layout.slot(name)])
+
+    if layout.responses:
+        yield f"no {' or '.join(layout.responses)}", np.array([*map(missing, layout.responses)]).all(axis=0)
+    if not -MAX_MAGNITUDE <= numbers.min() <= numbers.max() <= MAX_MAGNITUDE:
+        for name, span in zip(layout.curves, layout.spans, strict=True):
+            gaps = np.isnan(numbers[:, span])
+            yield f"under half of the points of {name}", 2 * gaps.sum(axis=1) > gaps.shape[1]
+        yield (
+            f"a value that is infinite or beyond {MAX_MAGNITUDE:g}",
+            (abs(numbers) > MAX_MAGNITUDE).any(axis=1),
+        )
+    for name in filter(None, (*layout.covariates, layout.group, layout.weight, layout.exposure)):
+        yield f"no {name}", missing(name)
+    for name in filter(None, (layout.weight, layout.exposure)):
+        yield f"zero or negative {name}", numbers[:, layout.slot(name)] <= 0
+    for name in layout.responses if counts else ():
+        yield f"negative {name}", numbers[:, layout.slot(name)] < 0
+    for name in filter(layout.is_text, layout.covariates if levels else ()):
+        known = pc.is_in(rows.text[name], pa.array((levels or {})[name], pa.string()))
+        yield f"a value of {name} that the model has not seen", ~known.to_numpy(zero_copy_only=False)

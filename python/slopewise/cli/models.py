@@ -1,0 +1,109 @@
+"""From the options of ``fit`` to a layout of columns and an estimator."""
+
+from dataclasses import fields
+from typing import Any
+
+import click
+
+import slopewise as sw
+from slopewise.cli.inputs import Settings
+from slopewise.io.layout import Layout
+
+# The row counts at which a streaming fit keeps its slope, for the report's picture of convergence.
+_HISTORY = tuple(100 * 4**power for power in range(15))
+
+_NEEDS = {
+    "by": "along",
+    "along": "by",
+    "points": "by",
+    "average_repeats": "by",
+    "total": "by",
+    "window": "derivative",
+}
+
+
+def requested_layout(settings: Settings) -> Layout:
+    """The roles that the options give to columns."""
+    for option, needed in _NEEDS.items():
+        if settings[option] and settings[needed] in (None, ()):
+            raise click.UsageError(f"--{option.replace('_', '-')} needs --{needed}")
+    if settings["by"] and not settings["curves"]:
+        raise click.UsageError("a long table needs --curve, to name the column of readings")
+    if settings["quantile"] is not None and settings["loss"] not in (None, "quantile"):
+        raise click.UsageError(f"--quantile does not go with --loss {settings['loss']}")
+    if settings["exposure"] and settings["loss"] != "poisson":
+        raise click.UsageError("--exposure needs --loss poisson")
+    roles = {field.name: settings[field.name] for field in fields(Layout) if field.name in settings}
+    if settings["loss"] == "logistic":
+        roles["text"] += settings["responses"]
+    return Layout(**roles)
+
+
+def wants_numbers(settings: Settings) -> bool:
+    """Whether the options rule out a response of labels."""
+    return (
+        settings["loss"] not in (None, "logistic")
+        or settings["quantile"] is not None
+        or settings["estimator"] == "polynomial"
+        or len(settings["responses"]) > 1
+    )
+
+
+def build_estimator(settings: Settings, layout: Layout) -> Any:
+    """The unfitted estimator. An option that it has no use for is an error, and is never ignored."""
+    kind = settings["estimator"]
+    classify = any(map(layout.is_text, layout.responses))
+    if classify and wants_numbers(settings):
+        raise click.UsageError(
+            "classification takes one --response, logistic loss, and --estimator exact or sgd"
+        )
+    if settings["classes"] and not (classify and kind == "sgd"):
+        raise click.UsageError("--classes is for classification with --estimator sgd")
+    prefix = {"exact": "Functional", "sgd": "FunctionalSGD", "polynomial": "FunctionalPolynomial"}[kind]
+    model = getattr(sw, prefix + ("Classifier" if classify else "Regressor"))(terms=_terms(settings, layout))
+
+    loss = settings["loss"] if settings["loss"] not in ("squared", "logistic") else None
+    if loss == "quantile" or settings["quantile"] is not None:
+        loss = sw.Quantile(settings["quantile"] or 0.5)
+    decay, scheme = settings["kernel_step"], settings["scheme"]
+    given = {
+        "--loss": ("loss", loss),
+        "--penalty": ("penalty", settings["penalty"]),
+        "--basis": ("n_basis", settings["n_basis"]),
+        "--halflife": ("halflife", settings["halflife"]),
+        "--independent": ("dependence", "independent" if settings["independent"] else None),
+        "--no-intercept": ("fit_intercept", False if settings["no_intercept"] else None),
+        "--replicas": ("n_replicas", settings["n_replicas"]),
+        "--kernel-step": ("step", None if decay is None else sw.KernelStep(decay)),
+        "--degree": ("degree", settings["degree"]),
+        "--scheme": ("scheme", scheme and getattr(sw, scheme.title())()),
+        "--jobs": ("n_jobs", settings["n_jobs"]),
+    }
+    known = model.get_params(deep=False)
+    for option, (parameter, value) in given.items():
+        if value is not None:
+            if parameter not in known:
+                raise click.UsageError(f"{option} does not apply to --estimator {kind}")
+            model.set_params(**{parameter: value})
+    if "random_state" in known:
+        model.set_params(random_state=settings["seed"])
+    if "history" in known and hasattr(model, "partial_fit"):
+        model.set_params(history=_HISTORY)
+    return model
+
+
+def _terms(settings: Settings, layout: Layout) -> list[Any]:
+    """The curves and then the covariates, as ``examples`` lays them out."""
+    steps = [sw.StandardNormalVariate()] if settings["snv"] else []
+    if (order := settings["derivative"]) is not None:
+        steps.append(sw.SavitzkyGolay(settings["window"] or 11, degree=max(2, order), derivative=order))
+    shape = {"domain": settings["domain"], "periodic": settings["periodic"], "preprocess": tuple(steps)}
+    curves = [
+        sw.Curve(name, span, grid=grid, **shape)
+        for name, span, grid in zip(layout.curves, layout.spans, layout.grids, strict=True)
+    ]
+    scalars = [
+        sw.Scalar(name, column, categorical=layout.is_text(name))
+        for column, name in enumerate(layout.covariates, start=layout.spans[-1].stop)
+    ]
+    return [*curves, *scalars]

@@ -1,0 +1,185 @@
+"""The command line's options, in the sections that ``--help`` shows."""
+
+import codecs
+import csv
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from slopewise.limits import MAX_POINTS
+
+Decorator = Callable[[Any], Any]
+
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+MODEL = click.Path(exists=True, dir_okay=False, path_type=Path)
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+_POSITIVE = click.FloatRange(0, min_open=True)
+_COUNT = click.IntRange(1)
+
+
+class Option(click.Option):
+    """An option that is listed under a heading."""
+
+    def __init__(self, *args: Any, section: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.section = section
+
+
+class Command(click.Command):
+    """A command whose help groups its options by section."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def _section(heading: str, options: dict[str, dict[str, Any]]) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for names, settings in reversed(options.items()):
+            command = click.option(*names.split(), cls=Option, section=heading, **settings)(command)
+        return command
+
+    return decorate
+
+
+def _column(help: str, **settings: Any) -> dict[str, Any]:
+    return dict(metavar="COLUMN", help=help, **settings)
+
+
+def _flag(help: str) -> dict[str, Any]:
+    return dict(is_flag=True, help=help)
+
+
+def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    rows = csv.reader(values, skipinitialspace=True)
+    return tuple(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))
+
+
+def _separator(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", r"\t") else value
+    if value is not None and (len(value) != 1 or not value.isascii() or value.isalnum() or value in '"\r\n'):
+        raise click.BadParameter(f"{value!r} is not one mark, such as ';', or the word tab")
+    return value
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    try:
+        return value and codecs.lookup(value).name
+    except LookupError:
+        raise click.BadParameter(f"{value!r} is not an encoding, such as utf-8 or cp1251") from None
+
+
+files = click.argument("files", nargs=-1, required=True)
+model = click.argument("model", type=MODEL)
+level = click.option("--level", type=_SHARE, default=0.95, show_default=True, help="The confidence level.")
+report = click.option("--report", type=OUTPUT, help="Write an HTML report here.")
+reread = click.option("--reread", **_flag("Accept a file whose rows the model has had already."))
+
+columns = _section(
+    "Columns",
+    {
+        "--response responses": _column("What to predict. Repeat for several.", multiple=True, required=True),
+        "--curve curves": dict(
+            metavar="NAME",
+            multiple=True,
+            help="A curve: the columns NAME_<position> or, in a long table, the column NAME. Repeat for "
+            "several. A wide table with one curve needs none.",
+        ),
+        "--covariate covariates": _column("A number or category to adjust for. Repeatable.", multiple=True),
+        "--group": _column("Curves with the same label here (a subject, a site) may be correlated."),
+        "--weight": _column("Relative weights."),
+        "--exposure": _column("The exposure of a Poisson count."),
+        "--text": _column("Read this as labels, though it looks like numbers or dates.", multiple=True),
+    },
+)
+
+long_tables = _section(
+    "Long tables (one reading a row)",
+    {
+        "--by": dict(
+            metavar="COLUMNS",
+            multiple=True,
+            callback=_split,
+            help="The columns that tell curves apart, with commas between. Curves are ordered by them, left "
+            "to right. Put time first: bands rely on curves that are close in time being neighbours.",
+        ),
+        "--along": _column(
+            "The position along a curve: a number or a time of day. Give one timestamp to both --by and "
+            "--along for a curve a day."
+        ),
+        "--points": dict(
+            type=click.IntRange(2, MAX_POINTS), help="Interpolate to this many evenly spaced positions."
+        ),
+        "--average-repeats": _flag("Average readings at the same position of the same curve."),
+        "--total": _flag("Sum the response and exposure over a curve's readings, and do not average."),
+    },
+)
+
+curves = _section(
+    "Curves",
+    {
+        "--snv": _flag("Apply the standard normal variate."),
+        "--derivative": dict(
+            type=click.IntRange(0), help="Then take this Savitzky-Golay derivative; 0 only smooths."
+        ),
+        "--window": dict(type=click.IntRange(3), help="The derivative's window, in points.  [default: 11]"),
+        "--periodic": _flag("The curves wrap around, as a day does."),
+        "--domain": dict(type=(float, float), metavar="FROM TO", help="The range to integrate over."),
+    },
+)
+
+estimator = _section(
+    "Model",
+    {
+        "--estimator": dict(
+            type=click.Choice(["exact", "sgd", "polynomial"]),
+            default="exact",
+            show_default=True,
+            help="sgd streams with any loss and exact with squared loss; the rest hold the curves in memory.",
+        ),
+        "--loss": dict(
+            type=click.Choice(["squared", "huber", "poisson", "quantile", "logistic"]),
+            help="By default squared for numbers, and logistic (classification) for labels.",
+        ),
+        "--quantile": dict(type=_SHARE, help="The quantile for quantile loss.  [default: 0.5]"),
+        "--classes": dict(
+            metavar="LABELS", multiple=True, callback=_split, help="sgd: classes that later files will bring."
+        ),
+        "--penalty": dict(type=click.FloatRange(0), help="Fix the smoothing penalty."),
+        "--basis n_basis": dict(type=_COUNT, help="Fix the number of splines."),
+        "--halflife": dict(type=_POSITIVE, help="Let old curves fade, by half over this many."),
+        "--independent": _flag("Neighbouring curves are unrelated."),
+        "--no-intercept": _flag("Fit no intercept."),
+        "--replicas n_replicas": dict(type=_COUNT, help="sgd: the number of bootstrap replicas."),
+        "--kernel-step": dict(type=float, metavar="DECAY", help="sgd: take the kernel step of Xie et al."),
+        "--degree": dict(type=_COUNT, help="polynomial: the degree."),
+        "--scheme": dict(
+            type=click.Choice(["tikhonov", "cutoff", "landweber"]), help="polynomial: the regulariser."
+        ),
+        "--seed": dict(type=click.IntRange(0), default=0, show_default=True, help="The random seed."),
+        "--jobs n_jobs": dict(type=_COUNT, help="The number of threads that fit."),
+    },
+)
+
+dialect = _section(
+    "Reading files (seldom needed)",
+    {
+        "--separator": dict(metavar="MARK", callback=_separator, help="What separates cells."),
+        "--decimal": dict(type=click.Choice([".", ","]), help="The decimal mark."),
+        "--encoding": dict(
+            metavar="NAME", callback=_encoding, help="For text that is not UTF-8, UTF-16 or Windows-1252."
+        ),
+        "--sheet": dict(metavar="NAME", help="The sheet of a workbook that has several."),
+        "--missing": dict(
+            metavar="TEXT", multiple=True, help="Another mark of a missing value, such as -999."
+        ),
+        "--date-format": dict(metavar="FORMAT", help="How --by dates are written, such as %d/%m/%Y."),
+    },
+)

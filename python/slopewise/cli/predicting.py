@@ -1,0 +1,104 @@
+"""The ``predict`` command."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from typing import IO, Any
+
+import click
+import numpy as np
+
+from slopewise.cli.examples import Examples, faults, screen
+from slopewise.cli.inputs import Settings, load_with_source, open_inputs
+from slopewise.cli.outputs import check_outputs
+from slopewise.io.provenance import omissions
+from slopewise.io.reader import Remarks, read_curves
+from slopewise.storage import replace_atomically
+
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+_PLAIN_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+
+
+def predict(settings: Settings) -> None:
+    """Writes one line for every curve of the files."""
+    model, source = load_with_source(settings["model"])
+    output = settings["output"]
+    predictor = _Predictor(model, source.layout.responses, settings["level"], settings["mean"])
+    source.layout = layout = source.layout.for_prediction(settings["ids"])
+    carried = list(dict.fromkeys([*layout.by, *layout.ids]))
+    remarks = Remarks()
+    # A progress bar would tear lines that go to the same terminal.
+    with open_inputs(settings, source, quiet=not output and sys.stdout.isatty()) as inputs:
+        check_outputs([output], [settings["model"], *inputs.paths], tables=True)
+        with (
+            read_curves(inputs, layout, remarks) as (_, curves),
+            replace_atomically(output) if output else nullcontext(sys.stdout.buffer) as file,
+        ):
+            # The header waits for the first rows, so that an unreadable file leaves no output.
+            pending = [[*map(_as_text, [*carried, *predictor.names])]]
+            for rows in curves():
+                problems = faults(rows, layout, levels=source.levels)
+                usable = screen(problems, np.ones(len(rows), dtype=bool), remarks.skipped)
+                cells = np.full((len(rows), len(predictor.names)), None)
+                if usable.any():
+                    for index, column in enumerate(
+                        predictor.columns(Examples.of(rows, layout)[usable], remarks)
+                    ):
+                        cells[usable, index] = column
+                ids = [map(_as_text, rows.text[name].to_pylist()) for name in carried]
+                _write(file, [*pending, *zip(*ids, *cells.T, strict=True)])
+                pending = []
+            if pending:
+                raise ValueError("there are no curves to predict: no rows follow the header")
+    for sentence in [*omissions(remarks.skipped), *remarks.notes]:
+        click.echo(sentence, err=True)
+
+
+class _Predictor:
+    """The columns of the output: their names, and their values for a batch."""
+
+    def __init__(self, model: Any, responses: Sequence[str], level: float, mean: bool) -> None:
+        self._model = model
+        self._level = level
+        self._classes = list(getattr(model, "classes_", ()))
+        has_no_spread = self._classes or not isinstance(getattr(model, "loss", ""), str)
+        self._of = "mean" if mean or has_no_spread else "response"
+        if self._classes:
+            shown = self._classes[1:] if len(self._classes) == 2 else self._classes
+            triples = [f"{part}_{label}" for label in shown for part in ("probability", "lower", "upper")]
+            self.names = ["prediction", *triples]
+        else:
+            suffixes = [""] if len(responses) == 1 else [f"_{name}" for name in responses]
+            self.names = [part + suffix for suffix in suffixes for part in ("prediction", "lower", "upper")]
+
+    def columns(self, examples: Examples, remarks: Remarks) -> list[Any]:
+        model, X, n = self._model, examples.X, len(examples)
+        predictions = model.predict(X, **examples.exposure)
+        if self._classes:
+            columns = [[_as_text(label) for label in predictions]]
+            estimates = model.predict_proba(X)[:, int(len(self._classes) == 2) :]
+        else:
+            columns, estimates = [], predictions.reshape(n, -1)
+        try:
+            bounds = model.predict_interval(X, self._level, of=self._of, **examples.exposure).reshape(
+                n, -1, 2
+            )
+        except ValueError as error:
+            remarks.note(f"There are no intervals: {error}.")
+            bounds = np.full((*estimates.shape, 2), None)
+        return [*columns, *np.dstack([estimates, bounds]).reshape(n, -1).T]
+
+
+def _as_text(cell: str | None) -> str | None:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    return f"'{cell}" if cell and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def _write(file: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    file.write(text.getvalue().encode())
+    file.flush()

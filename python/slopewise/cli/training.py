@@ -1,0 +1,142 @@
+"""One pass of curves through an estimator, with an account of what was used."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from slopewise.cli.examples import Examples, faults, screen
+from slopewise.io.names import fold, listing
+from slopewise.io.provenance import Provenance, omissions
+from slopewise.io.reader import Remarks
+from slopewise.io.table import Rows
+
+_SAMPLE_CURVES = 1000
+_SAMPLE_CELLS = 2_000_000
+_MOST_CLASSES = 100
+
+
+class Training:
+    """Feeds a model, and keeps its ``source`` in step, so that the two may be saved after any batch."""
+
+    def __init__(self, model: Any, source: Provenance, classes: list[str] | None = None) -> None:
+        self.model = model
+        self.source = source
+        self._first_call = {"classes": classes} if classes else {}
+        self._streams = hasattr(model, "partial_fit")
+        self._held: list[Examples] = []
+        self._sample = _Sample(min(_SAMPLE_CURVES, max(20, _SAMPLE_CELLS // source.layout.spans[-1].stop)))
+
+    def run(
+        self, batches: Iterable[Rows], remarks: Remarks, done: int, after_batch: Callable[[], None]
+    ) -> None:
+        """Learns from all but the first ``done`` curves, which a checkpoint holds already."""
+        source, layout = self.source, self.source.layout
+        counts = getattr(self.model, "loss", None) == "poisson"
+        reasons: Counter[str] = Counter()
+        for rows in batches:
+            fresh = np.arange(len(rows)) >= done
+            done -= len(rows)
+            examples = Examples.of(rows, layout)
+            skipped: Counter[str] = Counter()
+            usable = screen(faults(rows, layout, counts), fresh, skipped)
+            # The sample is drawn from old rows too, so that a resumed fit ends as an unbroken one does.
+            self._sample.offer(
+                examples,
+                usable if fresh.all() else screen(faults(rows, layout, counts), fresh | True, Counter()),
+            )
+            if usable.any():
+                self._learn(examples[usable])
+            reasons += skipped
+            source.n_read += int(fresh.sum())
+            source.skipped = dict(Counter(source.skipped) + skipped)
+            if fresh.any() and source.n_used:
+                after_batch()
+
+        if self._sample.examples is None:
+            why = omissions(reasons + remarks.skipped) or ["There are no rows below the header."]
+            raise ValueError(" ".join(["no curve can be used.", *why]))
+        if self._held:
+            held, self._held = Examples.joined(self._held), []
+            self.model.fit(held.X, held.y, **held.extras)
+            self.model.source_ = source  # fit forgets it
+        self._compare(self._sample.examples)
+        for name, labels in source.levels.items():
+            _note_near_twins(name, labels, remarks)
+        source.skipped = dict(Counter(source.skipped) + remarks.skipped)
+        source.notes = list(dict.fromkeys([*source.notes, *remarks.notes]))
+
+    def _learn(self, examples: Examples) -> None:
+        layout, levels = examples.layout, self.source.levels
+        for name in filter(layout.is_text, (*layout.covariates, *layout.responses)):
+            levels[name] = sorted({*levels.get(name, ()), *examples.column(name)})
+            if name in layout.responses:
+                check_classes(name, levels[name])
+                if new := set(levels[name]).difference(getattr(self.model, "classes_", levels[name])):
+                    raise ValueError(
+                        f"{name!r} holds {listing(sorted(new))}, but the model's classes are "
+                        f"{listing(self.model.classes_.tolist())}; fit it again, naming them all in --classes"
+                    )
+        if self._streams:
+            self.model.partial_fit(examples.X, examples.y, **examples.extras, **self._first_call)
+            self._first_call = {}
+        else:
+            self._held.append(examples)
+        self.source.n_used += len(examples)
+
+    def _compare(self, sample: Examples) -> None:
+        """Keeps the sample's responses and predictions, but not its curves."""
+        pair = [sample.y, self.model.predict(sample.X, **sample.exposure)]
+        if hasattr(self.model, "classes_"):
+            pair = [np.searchsorted(self.model.classes_, labels) for labels in pair]
+        self.source.observed, self.source.predicted = (values.reshape(len(sample), -1) for values in pair)
+
+
+class _Sample:
+    """A uniform sample of a stream: the rows that drew the smallest random keys."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._random = np.random.default_rng(0)
+        self._parts: list[Examples] = []
+        self._keys = np.empty(0)
+        self._bar = 1.0
+
+    def offer(self, examples: Examples, usable: np.ndarray) -> None:
+        keys = self._random.random(len(examples))
+        chosen = np.flatnonzero(usable & (keys < self._bar))
+        if chosen.size:
+            self._parts.append(examples[chosen])
+            self._keys = np.concatenate([self._keys, keys[chosen]])
+        if len(self._keys) > 2 * self._size:
+            self._trim()
+            self._bar = self._keys.max()
+
+    @property
+    def examples(self) -> Examples | None:
+        return self._trim() if self._parts else None
+
+    def _trim(self) -> Examples:
+        kept = np.sort(np.argsort(self._keys)[: self._size])
+        self._parts, self._keys = [Examples.joined(self._parts)[kept]], self._keys[kept]
+        return self._parts[0]
+
+
+def check_classes(name: str, labels: Iterable[str]) -> None:
+    """Refuses a response with so many labels that it can hardly have been meant as classes."""
+    if len(labels := sorted(labels)) > _MOST_CLASSES:
+        raise ValueError(
+            f"{name!r} has more than {_MOST_CLASSES} different labels ({listing(labels, most=3)}), "
+            "too many for classes; a response must hold numbers, or a few classes"
+        )
+
+
+def _note_near_twins(name: str, labels: list[str], remarks: Remarks) -> None:
+    """Only a note, since Aa and AA may be different things."""
+    first: dict[str, str] = {}
+    for label in labels:
+        twin = first.setdefault(re.sub(r"[.\x00-\x1f]+$", "", fold(label)), label)
+        if twin != label:
+            remarks.note(f"{name} has both {twin!r} and {label!r}, which were taken to be different labels.")

@@ -1,0 +1,194 @@
+"""One self-contained HTML page about a fitted model, for readers who have never used slopewise."""
+
+import base64
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from html import escape
+from importlib import resources
+from itertools import product
+from string import Template
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from slopewise import plots
+from slopewise.io.provenance import Provenance
+from slopewise.limits import fraction
+from slopewise.storage import replace_atomically
+
+_MOST_FIGURES = 24
+
+
+def write_report(model: Any, path: str | os.PathLike[str], level: float = 0.95) -> None:
+    """Write a fitted model's report: its slopes and their bands, its summary, and the data that it used.
+
+    The page holds its pictures, and has no scripts or links. ``level`` is the confidence level.
+    """
+    page = render_report(model, level)
+    with replace_atomically(path) as file:
+        file.write(page.encode())
+
+
+def render_report(model: Any, level: float = 0.95) -> str:
+    """The page that ``write_report`` writes."""
+    level = fraction("level", level)
+    source: Provenance | None = getattr(model, "source_", None)
+    summary = model.summary(level=level)._repr_html_()
+    has_bands = hasattr(model, "band")
+    sections = {
+        "Which part of the curve matters": _slopes(model, source, level) if has_bands else _surface(model),
+        "How to read this": [_list(_guide(model, source, level) if has_bands else _POLYNOMIAL_GUIDE)],
+        "Summary": [summary],
+        "Predicted against observed": _agreement(model, source),
+        "Convergence": _convergence(model, source),
+        "The data": [_list(source.account())] if source else [],
+    }
+    bodies = {heading: "\n".join(parts) for heading, parts in sections.items()}
+    responses = ", ".join(source.layout.responses) if source else "A response"
+    template = resources.files("slopewise").joinpath("report.html").read_text(encoding="utf-8")
+    return Template(template).substitute(
+        title=escape(f"{responses} from {', '.join(model.curves_)}"),
+        sections="\n".join(
+            f"<section>\n<h2>{heading}</h2>\n{body}\n</section>" for heading, body in bodies.items() if body
+        ),
+    )
+
+
+def _list(sentences: Iterable[str]) -> str:
+    return "<ul>\n" + "".join(f"<li>{escape(sentence)}</li>\n" for sentence in sentences) + "</ul>"
+
+
+def _figure(draw: Callable[..., Any], caption: str, size: tuple[float, float], **labels: str) -> str:
+    figure = Figure(figsize=size, layout="constrained")
+    draw(ax=figure.subplots()).set(**{name: plots.plain(text) for name, text in labels.items()})
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=160)
+    data = base64.b64encode(image.getvalue()).decode()
+    return (
+        f'<figure><img alt="{escape(caption)}" width="{size[0] * 100:.0f}" '
+        f'src="data:image/png;base64,{data}"><figcaption>{escape(caption)}</figcaption></figure>'
+    )
+
+
+def _slope_figures(
+    model: Any, source: Provenance | None, draw: Callable[..., Any], caption: str
+) -> Iterator[str]:
+    """A picture for each curve and response. ``caption`` has a place for the slope's name."""
+    along = source and source.layout.along
+    axes = {"xlabel": along, "ylabel": f"slope, per unit of {along}"} if along else {}
+    slopes = list(product(model.responses_, model.curves_))
+    for response, term in slopes[:_MOST_FIGURES]:
+        target = _target(model, source, response)
+        own = partial(draw, model, term=term, response=response)
+        name = f"slope of {target} along {term}"
+        yield _figure(own, caption.format(name), (8, 3.8), title=f"{term} → {target}", **axes)
+    if len(slopes) > _MOST_FIGURES:
+        yield f"<p>These are the first {_MOST_FIGURES} of {len(slopes)} slopes.</p>"
+
+
+def _target(model: Any, source: Provenance | None, response: Any) -> str:
+    if hasattr(model, "classes_"):
+        label = model.classes_[1] if response is None else response
+        return f"the log-odds of {label} against {model.classes_[0]}"
+    if source:
+        return source.layout.responses[response or 0]
+    return "the response" if response is None else f"response {response}"
+
+
+def _slopes(model: Any, source: Provenance | None, level: float) -> list[str]:
+    try:
+        return list(_slope_figures(model, source, partial(plots.slope, level=level), "The {}."))
+    except ValueError as error:
+        return [f"<p>There are no bands: {escape(str(error))}.</p>"]
+
+
+def _surface(model: Any) -> Iterator[str]:
+    yield _figure(model.plot, "The fitted coefficient function.", (7, 5.2))
+
+
+def _convergence(model: Any, source: Provenance | None) -> Iterator[str]:
+    if len(getattr(model, "history_", ())) > 1:
+        caption = "The {} as more curves were read. A slope that still moves needs more data."
+        yield from _slope_figures(model, source, _history, caption)
+
+
+def _history(model: Any, term: str, response: Any, ax: Axes) -> Axes:
+    plots.convergence(model, term, response, ax)
+    ax.plot(model.curves_[term], model.slope(term, response=response), "k", label=f"all {model.n_rows_:,}")
+    ax.legend(frameon=False, fontsize="small", title="curves read")
+    return ax
+
+
+def _agreement(model: Any, source: Provenance | None) -> Iterator[str]:
+    if source is None or source.observed is None or source.predicted is None:
+        return
+    caveat = "curves of the latest fit or update. The model has seen them, so new curves may fare worse."
+    if hasattr(model, "classes_"):
+        yield _confusion(model.classes_, source.observed.ravel(), source.predicted.ravel())
+        yield f"<p>Counts for {len(source.observed):,} {caveat}</p>"
+        return
+    columns = zip(source.layout.responses, source.observed.T, source.predicted.T, strict=True)
+    for name, observed, predicted in list(columns)[:_MOST_FIGURES]:
+        if (known := ~np.isnan(observed)).any():
+            draw = partial(plots.predictions, observed[known], predicted[known])
+            yield _figure(draw, f"{name} for {known.sum():,} {caveat}", (4.8, 4.4))
+
+
+def _confusion(classes: np.ndarray, observed: np.ndarray, predicted: np.ndarray) -> str:
+    counts = np.zeros((len(classes), len(classes)), dtype=int)
+    np.add.at(counts, (observed, predicted), 1)
+    names = [escape(str(label)) for label in classes]
+    head = "".join(f"<th>predicted {name}</th>" for name in names)
+    rows = "".join(
+        f"<tr><th>{name}</th>{''.join(f'<td>{count}</td>' for count in row)}</tr>"
+        for name, row in zip(names, counts, strict=True)
+    )
+    return f"<table><tr><th>observed</th>{head}</tr>{rows}</table>"
+
+
+def _guide(model: Any, source: Provenance | None, level: float) -> Iterator[str]:
+    percent = f"{100 * level:g}%"
+    yield (
+        "Where the slope is above zero, higher readings there go with a higher prediction, the rest of the "
+        "curve being equal; where it is below zero, with a lower one."
+    )
+    if getattr(model, "loss", None) == "poisson":
+        yield "The slope acts on the logarithm of the expected count."
+    yield (
+        f"The pointwise band holds the true slope with {percent} confidence at one position chosen "
+        f"in advance. The wider, simultaneous band holds all of it at once with {percent} confidence: use "
+        "that one to search the curve. The marked stretches are where it leaves out zero."
+    )
+    yield (
+        "Where a band includes zero, the data cannot tell which way the slope goes. That does not show that "
+        "this part of the curve has no effect."
+    )
+    yield (
+        "The bands describe association, not cause. They assume that the model has the right form, and that "
+        "new curves are like these."
+    )
+    if source and source.layout.group:
+        yield f"Curves with the same {source.layout.group} may be related; others are taken as independent."
+    elif source and model.dependence == "serial":
+        order = (
+            f"ordered by {', '.join(source.layout.by)}" if source.layout.by else "in the order of the files"
+        )
+        yield (
+            f"Neighbouring curves, {order}, may be related. If related curves lie far apart in that order, "
+            "the bands are too narrow."
+        )
+    elif model.dependence == "independent":
+        yield "The curves are taken as independent. If they are related, the bands are too narrow."
+    if getattr(model, "step", None) is not None:
+        yield "This fit took kernel steps, whose bands can be far too narrow where the slope is rough."
+
+
+_POLYNOMIAL_GUIDE = (
+    "A quadratic surface shows how the readings at two positions act together: where it is above zero, a "
+    "large product of the two goes with a higher prediction.",
+    "A polynomial fit has no confidence bands. It is smoothed, and describes association, not cause.",
+)
