@@ -14,7 +14,7 @@ from slopewise.limits import number
 from slopewise.storage import stored
 
 LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
-BAND_SCALES = (0.1, 0.3)  # longer ones hide curvature from the band; shorter ones only widen it
+BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
 STRENGTHS = 10.0 ** np.linspace(-14, 4, 181)
 PLAUSIBLE = 3.841  # the 95% point of χ²₁, on the scale of −2 log evidence
 UNDERSMOOTH = 0.1
@@ -64,6 +64,11 @@ def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solves a symmetric system whose rows differ hugely in scale."""
     scale = 1 / np.sqrt(abs(np.diag(matrix)))
     return (np.linalg.solve(matrix * scale * scale[:, None], (right.T * scale).T).T * scale).T
+
+
+def _lowest(scores: np.ndarray) -> tuple[int, int]:
+    """Near-ties go to the first, so that they fall the same way however the data was summed."""
+    return divmod(int(np.argmax(scores <= scores.min() + 1e-3)), scores.shape[1])
 
 
 def _independent(gram: np.ndarray, candidates: np.ndarray, floor: np.ndarray) -> np.ndarray:
@@ -208,9 +213,7 @@ class Smoother:
                 if near:
                     place = LENGTH_SCALES.index(chosen[name].length_scale)
                     scales = LENGTH_SCALES[max(place - 1, 0) : place + 2]
-                # Near-ties go to the first, so that they fall the same way however the data was summed.
-                scores = np.array([spectra.scores(scale, alone) for scale in scales])
-                row, column = np.unravel_index(np.argmax(scores <= scores.min() + 1e-3), scores.shape)
+                row, column = _lowest(np.array([spectra.scores(scale, alone) for scale in scales]))
                 chosen[name] = Penalty(float(STRENGTHS[column]), scales[row])
             if chosen == before:
                 break
@@ -221,8 +224,9 @@ class Smoother:
         weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
         for name in (name for name in self.curves if name not in fixed):
             spectra, alone = self._alone(name, response, best)
-            candidates = ((spectra.scores(scale, alone), scale) for scale in BAND_SCALES)
-            scores, scale = min(candidates, key=lambda pair: round(pair[0].min(), 3))
+            candidates = np.array([spectra.scores(scale, alone) for scale in BAND_SCALES])
+            row = _lowest(candidates)[0]
+            scores, scale = candidates[row], BAND_SCALES[row]
             weak[name] = Penalty(
                 float(UNDERSMOOTH * STRENGTHS[scores <= scores.min() + PLAUSIBLE].min()), scale
             )
