@@ -9,10 +9,14 @@ __all__ = [
     "kernel_advance",
     "leave_out",
     "newton_advance",
+    "polynomial_gram",
+    "polynomial_moments",
+    "polynomial_values",
     "scramble",
 ]
 
 _Table = tuple[np.ndarray, np.ndarray, int]
+_Features = tuple[np.ndarray, np.ndarray | int]
 _Loss = tuple[str, float]
 
 class RowError(ValueError): ...
@@ -56,5 +60,17 @@ def newton_advance(
 ) -> None: ...
 def kernel_advance(
     last: np.ndarray, lagged: np.ndarray, seen: int, table: _Table, loss: _Loss, seed: int, threads: int
+) -> None: ...
+def polynomial_gram(scores: np.ndarray, lowest: int, degree: int, out: np.ndarray, threads: int) -> None: ...
+def polynomial_moments(
+    features: _Features,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    threads: int,
+) -> None: ...
+def polynomial_values(
+    features: _Features, scores: np.ndarray, coefficients: np.ndarray, out: np.ndarray, threads: int
 ) -> None: ...
 def scramble(numbers: np.ndarray) -> np.ndarray: ...

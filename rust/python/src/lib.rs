@@ -2,6 +2,7 @@
 
 mod convert;
 mod learners;
+mod polynomial;
 mod projector;
 
 use pyo3::prelude::*;
@@ -12,6 +13,8 @@ mod _core {
     use crate::convert::RowError;
     #[pymodule_export]
     use crate::learners::{block_moments, kernel_advance, leave_out, newton_advance, scramble};
+    #[pymodule_export]
+    use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
     #[pymodule_export]
     use crate::projector::Projector;
 }

@@ -1,0 +1,118 @@
+"""The coordinates in which a polynomial is fitted: principal scores of the curves, and a weight for each."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from slopewise.bases import Cells, Splines
+from slopewise.design import Design
+from slopewise.features import ScalarTerm, Term
+from slopewise.polynomial.resources import patiently
+from slopewise.polynomial.tables import features_of, shares_of
+from slopewise.storage import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Kernel:
+    """K = Σₗ cˡ up to ``degree``, where c is an inner product of two curves' scores.
+
+    In c, a score's variance v becomes v^(1 − ``whitening``), and the variances sum to ``scale``. A small
+    scale favours the low orders.
+    """
+
+    degree: int
+    whitening: float = 0.5
+    scale: float = 0.25
+
+
+def _orthonormal(term: Term, in_user_units: bool) -> sparse.sparray:
+    """Takes a term's features to coordinates whose dot product is ∫XX′."""
+    if isinstance(term, ScalarTerm):
+        return sparse.eye_array(term.size)
+    root = np.sqrt(term.grid.length if in_user_units else 1)
+    if isinstance(term.basis, Splines):
+        return sparse.csr_array(root * term.basis.modes.vectors)
+    assert isinstance(term.basis, Cells)
+    shares = term.integrals.sum(0)
+    return sparse.diags_array(root / np.sqrt(np.where(shares > 0, shares, np.inf)))
+
+
+def _balance(design: Design, variances: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Factors that give each curve and each numeric covariate a variance of one; zero if it is constant."""
+    totals, floors = variances.copy(), (1e-13 * levels) ** 2
+    for term, place in zip(design.terms, design.places, strict=True):
+        if isinstance(term, ScalarTerm):
+            totals[place][term.is_indicator] = 1
+        else:
+            totals[place], floors[place] = totals[place].sum(), floors[place].sum()
+    return 1 / np.sqrt(np.where(totals > floors, totals, np.inf))
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Scores are ``(features − centre) @ loadings``. Each has a mean square of one in the rows that set them.
+
+    ``variances`` are the scores' mean squares before that scaling, in falling order. ``level`` is taken off
+    the response. Without ``standardized``, nothing is taken off and the intercept is penalised.
+    """
+
+    centre: np.ndarray
+    loadings: np.ndarray
+    variances: np.ndarray
+    level: float
+    standardized: bool
+
+    @classmethod
+    def of(cls, table: np.ndarray, design: Design, standardize: bool) -> Self:
+        features, shares = features_of(table), shares_of(table)
+        blocks = [sparse.csr_array((1, 1)), *(_orthonormal(term, not standardize) for term in design.terms)]
+        metric = sparse.block_diag(blocks, format="csr")
+        centre, level = np.zeros(design.size), 0.0
+        if standardize:
+            # Means of differences are exact for what is constant.
+            centre = features[0] + shares @ (features - features[0])
+            level = float(table[0, -1] + shares @ (table[:, -1] - table[0, -1]))
+        dense = metric.toarray() if metric.nnz > design.size**2 / 50 else metric
+        coordinates = (features - centre) @ dense * np.sqrt(shares)[:, None]
+        factors, floor = np.ones(design.size), 0.0
+        if standardize:
+            levels = centre @ metric
+            factors = _balance(design, np.square(coordinates).sum(0), levels)
+            floor = 1e-14 * np.linalg.norm(levels * factors)
+        coordinates *= factors
+
+        def decompose() -> tuple[np.ndarray, np.ndarray]:
+            tall = len(coordinates) > 2 * design.size
+            return np.linalg.svd(np.linalg.qr(coordinates, mode="r") if tall else coordinates, False)[1:]
+
+        singular, directions = patiently(coordinates.size * min(coordinates.shape) * 4, decompose)
+        # Whitening would blow rounding noise up, so standardised scores stop well short of it.
+        live = singular > max((1e-6 if standardize else 1e-12) * singular[0], floor, 1e-150)
+        if not live.any():
+            return cls(centre, np.zeros((design.size, 1)), np.ones(1), level, standardize)
+        loadings = metric @ (factors[:, None] * directions[live].T / singular[live])
+        return cls(centre, loadings, singular[live] ** 2, level, standardize)
+
+    @property
+    def rank(self) -> int:
+        return len(self.variances)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return (features - self.centre if self.standardized else features) @ self.loadings
+
+    def kernel(self, degree: int) -> Kernel:
+        """The kernel that is used unless the data chooses another: the paper's, if not standardised."""
+        return Kernel(degree) if self.standardized else Kernel(degree, 0.0, float(self.variances.sum()))
+
+    def weights(self, kernel: Kernel) -> np.ndarray:
+        """Each score's weight in the kernel's inner product."""
+        weights = self.variances ** (1 - kernel.whitening)
+        return weights * (kernel.scale / weights.sum())
+
+    def mapped(self, matrix: np.ndarray) -> Self:
+        """This frame for a design with more categorical levels, which play no part in its scores."""
+        return replace(self, centre=self.centre @ matrix, loadings=matrix.T @ self.loadings)

@@ -1,0 +1,138 @@
+"""Training rows as tables, and which of them must be left out together when a fit is judged."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.design import KEY, OFFSET, VALUES, WEIGHT, Design, slabs
+from slopewise.inputs import Chunk
+from slopewise.sample import units
+
+FOLDS = 5
+FOLD = OFFSET  # squared loss has no offsets, so their column holds each row's fold
+RUNS = 64  # of consecutive rows, which may be correlated
+
+
+def features_of(table: np.ndarray) -> np.ndarray:
+    return table[:, VALUES:-1]
+
+
+def shares_of(table: np.ndarray) -> np.ndarray:
+    """The rows' weights, summing to one."""
+    return table[:, WEIGHT] / table[:, WEIGHT].sum()
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """The places of at most ``most`` of ``count`` rows, in order. Random, to avoid any period in the rows."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkRows:
+    """The rows of a chunk that have weight, read as often as needed and never all at once."""
+
+    chunk: Chunk
+    design: Design
+    threads: int
+
+    @cached_property
+    def _counted(self) -> np.ndarray:
+        weights = self.chunk.weights
+        return np.arange(len(self.chunk.targets)) if weights is None else np.flatnonzero(weights)
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.chunk.targets[self._counted, 0]
+
+    def __len__(self) -> int:
+        return len(self._counted)
+
+    def slabs(self, numbers: np.ndarray | None = None) -> Iterator[tuple[slice, np.ndarray | None]]:
+        """Runs of X's rows, each with those of its rows that are wanted if not all are."""
+        numbers = self._counted if numbers is None else numbers
+        for rows in slabs(len(self.chunk.targets), self.design.slab_rows):
+            kept = numbers[slice(*np.searchsorted(numbers, [rows.start, rows.stop]))] - rows.start
+            if len(kept):
+                yield rows, None if len(kept) == rows.stop - rows.start else kept
+
+    def tables(self, places: np.ndarray | slice = slice(None)) -> Iterator[np.ndarray]:
+        chunk = self.chunk
+        for rows, kept in self.slabs(self._counted[places]):
+            picked = rows if kept is None else kept + rows.start
+            targets = chunk.targets[picked, 0]
+            table = np.empty((len(targets), VALUES + self.design.size + 1))
+            self.design.read(chunk.source, rows, kept, features_of(table), self.threads)
+            table[:, WEIGHT] = 1 if chunk.weights is None else chunk.weights[picked]
+            table[:, KEY] = 0 if chunk.keys is None else chunk.keys[picked]
+            table[:, FOLD], table[:, -1] = 0, targets
+            yield table
+
+
+@dataclass(frozen=True, eq=False)
+class HeldRows:
+    """A table in memory, read as a chunk is."""
+
+    table: np.ndarray
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.table[:, -1]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def tables(self, places: np.ndarray | slice = slice(None)) -> Iterator[np.ndarray]:
+        table = self.table[places]
+        return (table[rows].copy() for rows in slabs(len(table), 4096))
+
+
+Rows = ChunkRows | HeldRows
+
+
+def gathered(rows: Rows, most: int | None = None) -> np.ndarray:
+    """The rows in one table, or a spread of them if there are more than ``most``."""
+    return np.concatenate(list(rows.tables(spread(len(rows), most) if most else slice(None))))
+
+
+def folds_by_run(first: int, count: int) -> np.ndarray:
+    """Deals runs of consecutive rows to the folds in turn. The runs lengthen as the stream does."""
+    numbers = first + np.arange(count)
+    doublings = np.maximum(np.frexp(numbers)[1] - 6, 0)
+    return ((numbers >> doublings) + 32 * doublings) % FOLDS
+
+
+def labels_of(table: np.ndarray, grouped: bool) -> np.ndarray:
+    """Numbers the rows by group, or else so that repeats of a measurement agree, in order of appearance."""
+    labels = table[:, KEY] if grouped else units(table, table.shape[1] - VALUES - 1, False)
+    _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[codes]
+
+
+def clusters_of(table: np.ndarray, grouped: bool) -> np.ndarray:
+    """Numbers the sets of rows that can be taken as independent: groups, or else runs of neighbours."""
+    labels = labels_of(table, grouped)
+    return labels if grouped else labels // max((labels.max() + 1) // RUNS, 1)
+
+
+def members_by_size(labels: np.ndarray) -> list[np.ndarray]:
+    """For each size of set that occurs, the rows of the sets of that size, one set a row."""
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    return [order[sizes[labels[order]] == size].reshape(-1, size) for size in np.unique(sizes[sizes > 0])]
+
+
+def left_out(
+    residuals: np.ndarray, members: list[np.ndarray], block: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """A linear smoother's residuals on each set of rows when fitted without it: ``(I − H)_gg⁻¹ r_g``.
+
+    ``block`` gives those diagonal blocks of I − H for one entry of ``members``.
+    """
+    result = np.empty_like(residuals)
+    for own in members:
+        blocks = block(own)
+        # Rows that the others say nothing about get a large residual, not a singular matrix.
+        slack = 1e-13 * abs(blocks).max((1, 2), keepdims=True) + 1e-100
+        result[own] = np.linalg.solve(blocks + slack * np.eye(own.shape[1]), residuals[own, None])[..., 0]
+    return result
