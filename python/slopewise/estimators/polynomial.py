@@ -175,14 +175,15 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
     def _predict(self, X: Any) -> tuple[State, np.ndarray]:
         with self._lock:
             (state, fit), source = self._solved(), self._source(X)
-        predictions = np.zeros(source.shape[0])
-        if fit.share < 1:
-            predictions += (1 - fit.share) * state.linear.solution(self._threads).predictors(
-                source, self._threads
-            )[:, 0]
-        if fit.polynomial:
-            for rows, features in state.design.features(source, self._threads):
-                predictions[rows] += fit.share * fit.polynomial.predict(features, self._threads)
+        predictions, n_threads = np.empty(source.shape[0]), self._threads
+        if state.settings.blends:
+            predictions = state.linear.solution(n_threads).predictors(source, n_threads)[:, 0]
+        if fit.polynomials:
+            for rows, features in state.design.features(source, n_threads):
+                own = fit.polynomial(features, n_threads)
+                if state.settings.blends:
+                    own = predictions[rows] + fit.share * fit.departures(predictions[rows], own)
+                predictions[rows] = own
         refuse_first(~np.isfinite(predictions), predictions, "the prediction", "its powers overflow")
         return state, predictions
 
@@ -250,8 +251,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
 
     @property
     def degree_(self) -> int:
-        polynomial = self._solved()[1].polynomial
-        return polynomial.kernel.degree if polynomial else 1
+        return max((own.kernel.degree for own in self._solved()[1].polynomials), default=1)
 
     @property
     def polynomial_share_(self) -> float:
@@ -262,8 +262,8 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
     def regularization_(self) -> float:
         """λ. Where the linear fit is kept, the strength of its first curve's penalty."""
         state, fit = self._solved()
-        if fit.polynomial:
-            return fit.polynomial.regularization
+        if fit.polynomials:
+            return fit.polynomials[0].regularization
         return next(
             (own.strength for own in state.linear.solution(self._threads).fits[0].penalties.values()), 0.0
         )

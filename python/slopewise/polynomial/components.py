@@ -28,18 +28,18 @@ def _symmetric(tensor: np.ndarray) -> np.ndarray:
 
 
 def _taylor(polynomial: Polynomial, origin: np.ndarray, axes: np.ndarray, order: int) -> np.ndarray:
-    """The polynomial's term of one order about the features ``origin``.
+    """The polynomial's term of one order about the scores ``origin``.
 
     ``axes`` has a column for each position: how the scores move with the input there.
     """
-    count, split, scores = axes.shape[1], order // 2, polynomial.frame.scores(origin)
+    count, split = axes.shape[1], order // 2
     total = np.zeros((count**split, count ** (order - split)))
     step = max(min(4_000_000 // total.shape[1], 4_000_000_000 // total.size), 1)
-    for weights, factors in polynomial.expansion.products(polynomial.coefficients, scores, axes, order):
+    for weights, factors in polynomial.expansion.products(polynomial.coefficients, origin, axes, order):
         for rows in slabs(len(weights), step):
             own, start = [factor[rows] for factor in factors], weights[rows, None]
             total += reduce(_outer, own[:split], start).T @ reduce(_outer, own[split:], start**0)
-    return _symmetric(total.reshape((count,) * order)) + (polynomial.frame.level if order == 0 else 0)
+    return _symmetric(total.reshape((count,) * order))
 
 
 def _origin(state: State, about: str, threads: int) -> np.ndarray:
@@ -76,11 +76,11 @@ def component(
         raise ValueError(f"order {order} at {count:,} positions is too large; at= may hold up to {most:,}")
 
     result = np.zeros([readouts[name].shape[0] for name in names])
-    if fit.polynomial and order <= fit.polynomial.kernel.degree and result.size:
-        loadings = fit.polynomial.frame.loadings
-        axes = [readout @ loadings[design.find(name)[1]] for name, readout in readouts.items()]
-        whole = _taylor(fit.polynomial, origin, np.vstack([loadings[:0], *axes]).T, order)
-        result += fit.share * whole[tuple(spans[name] for name in names)]
+    moves = [readout @ fit.frame.loadings[design.find(name)[1]] for name, readout in readouts.items()]
+    axes, scores = np.vstack([fit.frame.loadings[:0], *moves]).T, fit.frame.scores(origin)
+    for polynomial in (own for own in fit.polynomials if order <= own.kernel.degree and result.size):
+        whole = _taylor(polynomial, scores, axes, order) + (fit.frame.level if order == 0 else 0)
+        result += fit.share * polynomial.weight * whole[tuple(spans[name] for name in names)]
     if fit.share < 1 and order < 2:
         linear = state.linear.solution(threads)
         if order == 0:

@@ -13,23 +13,26 @@ from slopewise.summary import Summary
 
 
 def _solver(fit: Fit) -> str:
-    own = fit.polynomial
-    if own is None or fit.solver == "dual":
+    if not fit.polynomials or fit.solver == "dual":
         return fit.solver
+    own = fit.polynomials[0]
     if not isinstance(own.expansion, Monomials):
         return f"lowrank, {len(own.expansion.centres):,} landmarks"
-    kept = np.count_nonzero(own.expansion.variances(own.frame, own.kernel))
-    whole = math.comb(own.frame.rank + own.kernel.degree, own.kernel.degree)
-    return f"primal, {kept:,} of the {whole:,} monomials of {own.frame.rank:,} scores"
+    kept = np.count_nonzero(own.expansion.variances(fit.frame, own.kernel))
+    whole = math.comb(fit.frame.rank + own.kernel.degree, own.kernel.degree)
+    return f"primal, {kept:,} of the {whole:,} monomials of {fit.frame.rank:,} scores"
 
 
 def describe(model: Any, state: State, fit: Fit, level: float, threads: int) -> Summary:
     facts: dict[str, Any] = {"rows": model.n_rows_, "degree": model.degree_, "solver": _solver(fit)}
     notes = []
-    if own := fit.polynomial:
+    if fit.polynomials:
+        own = fit.polynomials[0]
         facts |= {"scheme": str(state.settings.scheme), "regularization": own.regularization}
-        if own.frame.standardized:
-            facts["kernel"] = f"whitening {own.kernel.whitening:g}, scale {own.kernel.scale:.2g}"
+        if fit.frame.standardized:
+            facts["kernel"] = f"whitening {own.kernel.whitening:,g}, scale {own.kernel.scale:.2g}"
+        if len(fit.polynomials) > 1:
+            notes.append(f"This kernel is the best of {len(fit.polynomials)}, whose fits are averaged.")
     else:
         notes.append("No polynomial clearly predicts better, so this is the linear fit.")
     if state.settings.blends:

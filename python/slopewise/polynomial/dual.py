@@ -12,6 +12,7 @@ from slopewise.polynomial.schemes import Scheme, Tikhonov
 from slopewise.polynomial.spectral import decompose, effective_dimension, filtered
 from slopewise.polynomial.tables import (
     FOLDS,
+    clusters_of,
     features_of,
     labels_of,
     left_out,
@@ -22,7 +23,7 @@ from slopewise.polynomial.tables import (
 
 
 class Dual:
-    """Judges a fit by leaving out each row, set of repeats or group; under other schemes, each of five folds."""
+    """Judges one-step Tikhonov by leaving out each row or group in closed form, other schemes by folds."""
 
     name = "dual"
 
@@ -82,16 +83,18 @@ class Dual:
             solutions -= np.outer(roots, roots @ solutions)
         return intercept[0] + intercept[1:] @ solutions, roots[:, None] * solutions
 
-    def _by_folds(self, matrix: np.ndarray, strengths: Sequence[float]) -> np.ndarray:
+    def _by_folds(self, matrix: np.ndarray, strengths: Sequence[float], labels: np.ndarray) -> np.ndarray:
         residuals = np.empty((len(matrix), len(strengths)))
-        for fold in range(min(FOLDS, self.n_units)):
-            held = self._labels % FOLDS == fold
+        for fold in range(min(FOLDS, labels.max() + 1)):
+            held = labels % FOLDS == fold
             intercepts, coefficients = self._fit(matrix[np.ix_(~held, ~held)], ~held, strengths)
             fitted = intercepts + matrix[np.ix_(held, ~held)] @ coefficients
             residuals[held] = self.targets[held, None] - fitted
         return residuals
 
-    def _in_closed_form(self, matrix: np.ndarray, strengths: Sequence[float]) -> np.ndarray:
+    def _in_closed_form(
+        self, matrix: np.ndarray, strengths: Sequence[float], labels: np.ndarray
+    ) -> np.ndarray:
         roots, right, _ = self._system(matrix, slice(None))
         spectrum, vectors = decompose(matrix)
         if self.frame.standardized:
@@ -99,7 +102,7 @@ class Dual:
         # I − H is vectors · diag(remaining) · vectorsᵀ.
         remaining = np.array(strengths) / (spectrum[:, None] + strengths)
         residuals = vectors @ (remaining * (right @ vectors)[:, None])
-        members = members_by_size(self._labels)
+        members = members_by_size(labels)
         diagonals = np.square(vectors) @ remaining
 
         def at(column: int) -> np.ndarray:
@@ -113,17 +116,17 @@ class Dual:
 
         return np.column_stack([at(column) for column in range(len(strengths))]) / roots[:, None]
 
-    def _left_out(self, kernel: Kernel, strengths: Sequence[float]) -> np.ndarray:
+    def _left_out(self, kernel: Kernel, strengths: Sequence[float], labels: np.ndarray) -> np.ndarray:
         method = self._in_closed_form if self.scheme == Tikhonov() else self._by_folds
-        return method(self._gram(kernel), strengths)
+        return method(self._gram(kernel), strengths, labels)
 
     def errors(self, kernel: Kernel, strengths: Sequence[float], rough: bool = False) -> np.ndarray:
         """The mean squared error out of sample, at each regularisation strength."""
-        return shares_of(self.table) @ np.square(self._left_out(kernel, strengths))
+        return shares_of(self.table) @ np.square(self._left_out(kernel, strengths, self._labels))
 
     def residuals(self, kernel: Kernel, strength: float) -> np.ndarray:
-        """Out of sample, for each row of ``table``."""
-        return self._left_out(kernel, [strength])[:, 0]
+        """For each row of ``table``, from a fit without its group, or without it and its neighbours."""
+        return self._left_out(kernel, [strength], clusters_of(self.table, self.grouped))[:, 0]
 
     def solve(self, kernel: Kernel, strength: float) -> tuple[Landmarks, np.ndarray]:
         intercept, coefficients = self._fit(self._gram(kernel), slice(None), [strength])

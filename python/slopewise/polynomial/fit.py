@@ -15,33 +15,48 @@ from slopewise.storage import stored
 @stored
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    """Its value is ``frame.level`` plus the expansion of a curve's scores times ``coefficients``."""
+    """The solution for one kernel. Its value is the expansion of a curve's scores times ``coefficients``."""
 
-    frame: Frame
     expansion: Expansion
     coefficients: np.ndarray
     kernel: Kernel
     regularization: float
+    weight: float
 
     @classmethod
-    def of(cls, problem: Problem, choice: Choice) -> Self:
+    def of(cls, problem: Problem, choice: Choice, weight: float = 1.0) -> Self:
         expansion, coefficients = problem.solve(choice.kernel, choice.regularization)
-        return cls(problem.frame, expansion, finite(coefficients), choice.kernel, choice.regularization)
-
-    def predict(self, features: np.ndarray, threads: int) -> np.ndarray:
-        scores = self.frame.scores(features)
-        return self.frame.level + values(self.expansion, self.coefficients, scores, threads)
+        return cls(expansion, finite(coefficients), choice.kernel, choice.regularization, weight)
 
 
 @stored
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Predicts ``share`` of the polynomial's value, and the rest from the linear estimator's fit.
+    """The weighted mean of ``polynomials``, best first, which makes up ``share`` of a prediction.
 
-    ``residuals`` are out of sample, where tuning has already found them.
+    In a blend the rest is the linear estimator's fit, and the mean is believed only where it is within
+    ``span``, or departs from that fit within ``reach``. ``residuals`` are then kept, out of sample.
     """
 
     solver: str
-    polynomial: Polynomial | None
-    share: float
-    residuals: np.ndarray | None
+    frame: Frame
+    polynomials: tuple[Polynomial, ...]
+    share: float = 1.0
+    span: tuple[float, float] | None = None
+    reach: tuple[float, float] | None = None
+    residuals: np.ndarray | None = None
+
+    def polynomial(self, features: np.ndarray, threads: int) -> np.ndarray:
+        scores = self.frame.scores(features)
+        parts = (
+            own.weight * values(own.expansion, own.coefficients, scores, threads) for own in self.polynomials
+        )
+        return sum(parts, np.full(len(scores), self.frame.level))
+
+    def departures(self, linear: np.ndarray, polynomial: np.ndarray) -> np.ndarray:
+        """How far the polynomial's values may move the linear predictions, before its share is applied."""
+        assert self.span
+        assert self.reach
+        lowest = np.minimum(self.reach[0], self.span[0] - linear)
+        highest = np.maximum(self.reach[1], self.span[1] - linear)
+        return np.nan_to_num(polynomial - linear).clip(lowest, highest)

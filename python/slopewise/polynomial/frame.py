@@ -19,12 +19,13 @@ from slopewise.storage import stored
 class Kernel:
     """K = Σₗ cˡ up to ``degree``, where c is an inner product of two curves' scores.
 
-    In c, a score's variance v becomes v^(1 − ``whitening``), and the variances sum to ``scale``. A small
-    scale favours the low orders.
+    In c, a score with the share v of the curves' variance has a variance in proportion to
+    v / (1 + ``whitening`` · v): the leading scores are made alike, and the faint ones, which are mostly noise,
+    stay faint. The variances sum to ``scale``, so a small scale favours the low orders.
     """
 
     degree: int
-    whitening: float = 0.5
+    whitening: float = 100.0
     scale: float = 0.25
 
 
@@ -110,7 +111,8 @@ class Frame:
 
     def weights(self, kernel: Kernel) -> np.ndarray:
         """Each score's weight in the kernel's inner product."""
-        weights = self.variances ** (1 - kernel.whitening)
+        shares = self.variances / self.variances.sum()
+        weights = shares / (1 + kernel.whitening * shares)
         return weights * (kernel.scale / weights.sum())
 
     def mapped(self, matrix: np.ndarray) -> Self:

@@ -9,6 +9,7 @@ from slopewise.polynomial.frame import Frame, Kernel
 from slopewise.polynomial.tables import clusters_of, features_of, labels_of, members_by_size, shares_of
 
 DRAWS = 999
+RUNS = 64
 FEWEST = 12  # rows or groups
 
 
@@ -18,7 +19,7 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
     The e are residuals from least squares on the leading scores, and K holds the kernel's higher orders.
     Flipping each cluster's residuals together allows for unequal noise and for correlated neighbours.
     """
-    clusters, distinct = clusters_of(table, grouped), labels_of(table, False).max() + 1
+    clusters, distinct = clusters_of(table, grouped, RUNS), labels_of(table, False).max() + 1
     if clusters.max() + 1 < FEWEST:
         units = "groups" if grouped else "distinct rows"
         raise ValueError(

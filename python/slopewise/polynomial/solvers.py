@@ -84,7 +84,7 @@ class Planner:
         trial = self._dual(self._sample, self._frame).thinned(SMALL)
         if trial.n_units < tuning.FEWEST:
             return self._frame.kernel(self.settings.degree or 2)
-        return tuning.best_kernel(trial, self.settings, lowest=2)
+        return tuning.ranked(trial, self.settings, lowest=2)[0].kernel
 
     def _landmarks(self, size: int) -> Landmarks:
         table = self._sample[np.random.default_rng(0).permutation(len(self._sample))[:size]]
@@ -145,26 +145,26 @@ class Planner:
                 return self.primal(self._moments(self._landmarks(SIZES[-1])))
         return self.primal(self._moments(monomials or self._monomials(SIZES[-1])))
 
-    def _grown(self, lowrank: bool) -> tuple[Problem, Choice | None]:
+    def _grown(self, lowrank: bool) -> tuple[Problem, list[Choice]]:
         """Doubles the expansion for as long as the later half of its features lowers the error."""
         kernel = None
         for size in SIZES[lowrank:]:
             expansion = self._landmarks(size) if lowrank else self._monomials(size)
             problem = self.primal(self._moments(expansion))
-            choice = choose(problem, self.settings, kernel)
-            if choice is None or size == SIZES[-1] or expansion.size < size:
+            choices = choose(problem, self.settings, kernel)
+            if not choices or size == SIZES[-1] or expansion.size < size:
                 break
-            kernel, half = choice.kernel, self.primal(problem.moments.first(expansion.size - size // 2))
+            kernel, half = choices[0].kernel, self.primal(problem.moments.first(expansion.size - size // 2))
             errors = [tuning.regularized(own, self.settings, kernel, True).error for own in (problem, half)]
             if errors[0] >= (1 - WORTHWHILE) * errors[1]:
                 break
             if self.settings.solver == "auto" and self._fits_dual(MEDIUM):
                 dual = self.dual()
                 return dual, choose(dual, self.settings, kernel)
-        return problem, choice
+        return problem, choices
 
-    def solve(self) -> tuple[Problem, Choice | None]:
-        """The equations, and the kernel and regularisation chosen for them."""
+    def solve(self) -> tuple[Problem, list[Choice]]:
+        """The equations, and the kernels and regularisation chosen for them."""
         solver = self.settings.solver
         refuse_oversize(self.settings, self.design, len(self.rows))
         problem: Problem
@@ -181,13 +181,14 @@ class Planner:
         return problem, choose(problem, self.settings)
 
 
-def choose(problem: Problem, settings: Settings, kernel: Kernel | None = None) -> Choice | None:
-    """The best kernel and regularisation; ``None`` where there are too few rows to doubt the linear fit."""
+def choose(problem: Problem, settings: Settings, kernel: Kernel | None = None) -> list[Choice]:
+    """Kernels with their regularisation, best first; none if the rows are too few to doubt the linear fit."""
     if settings.blends and problem.n_units < tuning.FEWEST_TO_BLEND:
-        return None
+        return []
     if isinstance(problem, Primal) and isinstance(problem.expansion, Landmarks):
         kernel = problem.expansion.kernel
-    if kernel is None:
-        large = isinstance(problem, Dual) and len(problem.table) > SMALL and settings.is_tuned
-        kernel = tuning.best_kernel(problem.thinned(SMALL) if large else problem, settings)
-    return tuning.regularized(problem, settings, kernel)
+    elif kernel is None and isinstance(problem, Dual):
+        if len(problem.table) <= SMALL or not settings.is_tuned:
+            return tuning.ranked(problem, settings)
+        kernel = tuning.ranked(problem.thinned(SMALL), settings)[0].kernel
+    return [tuning.regularized(problem, settings, kernel or tuning.ranked(problem, settings)[0].kernel)]

@@ -9,6 +9,7 @@ from slopewise import screening
 from slopewise.design import VALUES, Design, mapped_rows
 from slopewise.inputs import Chunk
 from slopewise.polynomial import resources, solvers, tuning
+from slopewise.polynomial.blending import blend
 from slopewise.polynomial.fit import Fit, Polynomial
 from slopewise.polynomial.primal import FoldMoments, Primal
 from slopewise.polynomial.settings import Settings
@@ -139,12 +140,12 @@ class State:
         new, rows = self._opened(chunk, threads)
         if not len(rows):
             raise ValueError("every sample_weight is zero, so there are no rows to fit")
-        problem, choice = new._planner(rows, threads).solve()
+        problem, choices = new._planner(rows, threads).solve()
         if isinstance(problem, Primal) and len(rows) > WARM_UP:
             new = replace(new, moments=problem.moments)
         else:
             new = replace(new, held=gathered(rows) if isinstance(problem, Primal) else problem.table)
-        new._settle(problem, choice, threads)
+        new._settle(problem, choices, threads)
         return new
 
     def merged(self, other: Self, threads: int) -> Self:
@@ -171,19 +172,12 @@ class State:
                 self._problem = planner.dual() if is_dual else planner.solve()[0]
         return self._problem
 
-    def _settle(self, problem: Problem, choice: Choice | None, threads: int) -> None:
-        share, residuals = 1.0, None
+    def _settle(self, problem: Problem, choices: list[Choice], threads: int) -> None:
         if self.settings.blends:
-            share, residuals = (
-                0.0,
-                tuning.linear_residuals(self.linear.solution(threads), self.design, problem.table),
-            )
-            if choice and choice.kernel.degree > 1:
-                own = problem.residuals(choice.kernel, choice.regularization)
-                share = tuning.polynomial_share(problem, residuals, own)
-                residuals = residuals + share * (own - residuals) if share else residuals
-        polynomial = Polynomial.of(problem, choice) if choice and share else None
-        self._problem, self.fit = problem, Fit(problem.name, polynomial, share, residuals)
+            fit = blend(problem, choices, self.linear.solution(threads), self.design)
+        else:
+            fit = Fit(problem.name, problem.frame, (Polynomial.of(problem, choices[0]),))
+        self._problem, self.fit = problem, fit
 
     def solution(self, threads: int) -> Fit:
         """The fit, kept until more rows come."""
@@ -200,18 +194,17 @@ class State:
         if fit.residuals is not None:
             return fit.residuals
         if self._residuals is None:
-            assert fit.polynomial
-            problem = self.problem(threads)
+            problem, (own,) = self.problem(threads), fit.polynomials
             tuning.require_judgeable(problem, "an interval")
-            self._residuals = problem.residuals(fit.polynomial.kernel, fit.polynomial.regularization)
+            self._residuals = problem.residuals(own.kernel, own.regularization)
         return self._residuals
 
     def effective_dimension(self, threads: int) -> float:
         if self._dimension is None:
             fit, total = self.solution(threads), 0.0
-            if own := fit.polynomial:
+            for own in fit.polynomials:
                 spectral = self.problem(threads).effective_dimension(own.kernel, own.regularization)
-                total += fit.share * (spectral + own.frame.standardized)
+                total += fit.share * own.weight * (spectral + fit.frame.standardized)
             if fit.share < 1:
                 linear = self.linear.solution(threads).fits[0]
                 total += (1 - fit.share) * linear.smoother.spent(linear.penalties)

@@ -12,7 +12,7 @@ from slopewise.sample import units
 
 FOLDS = 5
 FOLD = OFFSET  # squared loss has no offsets, so their column holds each row's fold
-RUNS = 64  # of consecutive rows, which may be correlated
+RUNS = 20  # of consecutive rows, which may be correlated, to be left out in turn
 
 
 def features_of(table: np.ndarray) -> np.ndarray:
@@ -110,10 +110,10 @@ def labels_of(table: np.ndarray, grouped: bool) -> np.ndarray:
     return np.argsort(np.argsort(firsts))[codes]
 
 
-def clusters_of(table: np.ndarray, grouped: bool) -> np.ndarray:
+def clusters_of(table: np.ndarray, grouped: bool, runs: int = RUNS) -> np.ndarray:
     """Numbers the sets of rows that can be taken as independent: groups, or else runs of neighbours."""
     labels = labels_of(table, grouped)
-    return labels if grouped else labels // max((labels.max() + 1) // RUNS, 1)
+    return labels if grouped else labels * min(runs, labels.max() + 1) // (labels.max() + 1)
 
 
 def members_by_size(labels: np.ndarray) -> list[np.ndarray]:

@@ -1,33 +1,25 @@
-"""Chooses the kernel and its regularisation, and how far to trust the polynomial over the linear fit."""
+"""Chooses the kernel and its regularisation by their error out of sample."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.design import WEIGHT, Design
 from slopewise.polynomial.dual import Dual
 from slopewise.polynomial.frame import Kernel
 from slopewise.polynomial.primal import Primal
 from slopewise.polynomial.settings import Settings
-from slopewise.polynomial.tables import (
-    clusters_of,
-    features_of,
-    labels_of,
-    left_out,
-    members_by_size,
-    shares_of,
-)
-from slopewise.solution import Solution
+from slopewise.polynomial.tables import shares_of
 
 Problem = Dual | Primal
 
 STRENGTHS = 10.0 ** np.arange(1, -12.1, -0.25)  # relative to the kernel's trace
-LADDERS = {"whitening": (0.0, 0.25, 0.5, 0.75), "scale": (1 / 256, 1 / 32, 0.25, 2.0)}
+WHITENINGS = (0.0, 1e1, 1e2, 1e3, 1e4, 1e5)
+SCALES = (1 / 2048, 1 / 256, 1 / 32, 0.25, 2.0)
+FEW = 400  # rows on which kernels are cheap to try, and hard to tell apart
 FEWEST = 3  # rows or groups that a fit can be judged on
 FEWEST_TO_BLEND = 15
-CLEAR = 2.0  # standard errors
 
 
 class Choice(NamedTuple):
@@ -59,59 +51,49 @@ def regularized(problem: Problem, settings: Settings, kernel: Kernel, rough: boo
     return Choice(kernel, strengths[best], float(errors[best]))
 
 
-def best_kernel(problem: Problem, settings: Settings, lowest: int = 1) -> Kernel:
-    """Walks from the usual quadratic kernel while the error falls, and then settles the degree."""
-    best = problem.frame.kernel(settings.degree or 2)
-
-    @cache
-    def error(kernel: Kernel) -> float:
-        return regularized(problem, settings, kernel, rough=True).error
-
-    if settings.standardize and settings.regularization is None:
-        for name, ladder in list(LADDERS.items())[: best.degree]:  # a linear kernel's scale is only λ's
-            start = ladder.index(getattr(best, name))
-            for steps in ladder[start - 1 :: -1], ladder[start + 1 :]:
-                for value in steps:
-                    other = replace(best, **{name: value})
-                    if not error(other) < error(best) * (1 - 1e-3):
-                        break
-                    best = other
-                if getattr(best, name) != ladder[start]:
-                    break
-    if settings.degree:
-        return best
-    # Each degree extrapolates worse than the one before, so it must gain more than chance would give it.
-    margins = {1: 0.0, 2: 5 / problem.n_units, 3: 0.01 + 25 / problem.n_units}
-    kernels = [replace(best, degree=degree) for degree in margins if degree >= lowest]
-    return min(kernels, key=lambda kernel: error(kernel) * np.exp(margins[kernel.degree]))
+def _neighbours(kernel: Kernel, moves: Sequence[tuple[int, int]]) -> Iterator[Kernel]:
+    row, column = WHITENINGS.index(kernel.whitening), SCALES.index(kernel.scale)
+    for down, across in moves:
+        # In degree 1, a change of scale is only one of λ.
+        if (
+            0 <= row + down < len(WHITENINGS)
+            and 0 <= column + across < len(SCALES)
+            and (kernel.degree > 1 or not across)
+        ):
+            yield Kernel(kernel.degree, WHITENINGS[row + down], SCALES[column + across])
 
 
-def linear_residuals(linear: Solution, design: Design, table: np.ndarray) -> np.ndarray:
-    """The linear fit's residuals on these of its rows, each left out with its repeats or its group."""
-    fit, roots = linear.fits[0], np.sqrt(table[:, WEIGHT])
-    centred = (features_of(table) @ design.map_to(linear.design) - linear.origin) * roots[:, None]
-    residuals, pulled = (
-        roots * (table[:, -1] - linear.levels[0]) - centred @ fit.estimate,
-        centred @ fit.inverse,
-    )
-    labels = labels_of(table, linear.grouped)
-    members = members_by_size(labels if labels.max() + 1 >= FEWEST else np.arange(len(table)))
-    return (
-        left_out(residuals, members, lambda own: np.eye(own.shape[1]) - pulled[own] @ centred[own].mT) / roots
-    )
+def ranked(problem: Problem, settings: Settings, lowest: int = 1) -> list[Choice]:
+    """The kernels tried in a walk downhill from the usual one, best first. Their errors hold a handicap.
 
-
-def polynomial_share(problem: Problem, linear: np.ndarray, polynomial: np.ndarray) -> float:
-    """The weight of the polynomial in its blend with the linear fit, from both fits' left-out residuals.
-
-    It is the least-squares weight, shrunk to zero unless it stands clear of its standard error.
+    Each degree extrapolates worse than the one before, so it must gain more than chance would give it.
     """
-    roots = np.sqrt(shares_of(problem.table)) / max(abs(linear).max(), 1e-300)
-    before, change = roots * linear, roots * (linear - polynomial)
-    size = change @ change
-    if not 0 < size < np.inf or before @ change <= 0:
-        return 0.0
-    weight = before @ change / size
-    sums = np.bincount(clusters_of(problem.table, problem.grouped), (before - weight * change) * change)
-    variance = sums @ sums / size**2 * len(sums) / (len(sums) - 1)
-    return float(np.clip(weight - CLEAR**2 * variance / weight, 0, 1))
+    if not settings.is_tuned:
+        return [regularized(problem, settings, problem.frame.kernel(settings.highest_degree))]
+    tried: dict[Kernel, Choice] = {}
+    margins = {2: 5 / problem.n_units, 3: 0.01 + 10 / problem.n_units}
+    moves = [(0, -1), (0, 1), (1, 0), (-1, 0)]
+    if len(problem.table) <= FEW:
+        moves += [(1, 1), (1, -1), (-1, 1), (-1, -1)]
+
+    def error(kernel: Kernel) -> float:
+        if kernel not in tried:
+            choice = regularized(problem, settings, kernel, rough=True)
+            tried[kernel] = choice._replace(error=choice.error * np.exp(margins.get(kernel.degree, 0)))
+        return tried[kernel].error
+
+    def walk(kernel: Kernel) -> Kernel:
+        target = error(kernel) * (1 - 2e-3)
+        if not settings.standardize or settings.regularization:
+            return kernel
+        better = next((other for other in _neighbours(kernel, moves) if error(other) < target), None)
+        return walk(better) if better else kernel
+
+    best = walk(problem.frame.kernel(settings.degree or 2))
+    if settings.degree is None:
+        walk(replace(best, degree=3))
+        if lowest == 1:
+            error(replace(best, degree=1))
+    # Rounding must not decide between kernels that are as good as each other.
+    least = max(min(choice.error for choice in tried.values()), 1e-300)
+    return sorted(tried.values(), key=lambda choice: np.round(choice.error / least, 4))
