@@ -152,6 +152,27 @@ def test_rows_keep_their_order_across_blocks_and_threads(read, monkeypatch):
     assert_array_equal(read("fat,site,nir_1,nir_2,nir_3\r\n" + rows)[0][:, -1], np.arange(3000))
 
 
+PARSERS = ["parse_plain", "_parse_regular", "_parse_by_row"]
+
+
+@pytest.mark.parametrize("parser", PARSERS)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_each_parser_alone_gives_the_same_rows(read, monkeypatch, parser, end):
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(300, 4)) * 10.0 ** random.integers(-30, 30, (300, 4))
+    numbers[:, :3][random.random((300, 3)) < 0.2] = np.nan
+    sites = random.choice(["Müller", "7", "Nord"], 300).tolist()
+    lines = [f"{d},a b,{site},{b},{a},{c}" for (a, b, c, d), site in zip(numbers, sites, strict=True)]
+    text = end.join(["fat,unused,site,nir_2,nir_1,nir_3", *lines, ""]).replace("nan", "")
+    parsers = [(delimited, "parse_plain"), *((delimited.DelimitedTable, name) for name in PARSERS[1:])]
+    for owner, name in parsers:
+        if name != parser:
+            monkeypatch.setattr(owner, name, lambda *_: None)
+    result = read(text)
+    assert_array_equal(result[0], numbers)
+    assert result[1] == sites
+
+
 def test_options_settle_what_a_file_leaves_open(read):
     assert_clean(read(CLEAN.replace(",", "~"), separator="~"))
     assert_clean(read(CLEAN.replace(",,", ",-999.0,"), missing=("-999",)))

@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +33,8 @@ def fit(settings: Settings) -> None:
         _record_files(source, inputs, settings["reread"])
         signature = checkpoint and _signature(settings, inputs)
         resumed = _resume(checkpoint, signature) if checkpoint and checkpoint.exists() else None
-        layout = source.layout.settled_by(inputs.first(), wants_numbers(settings))
-        with read_curves(replace(inputs, layout=layout), layout, remarks) as (source.layout, curves):
+        layout = source.layout.settled_by(inputs.first, wants_numbers(settings))
+        with read_curves(inputs, layout, remarks) as (source.layout, curves):
             model, source = resumed or (build_estimator(settings, source.layout), source)
             streams = hasattr(model, "partial_fit")
             if checkpoint and not streams:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,18 +33,17 @@ class Inputs:
     def paths(self) -> list[Path]:
         return [file.path for file in self.files]
 
+    @cached_property
     def first(self) -> Table:
         """The table that decides what the options leave open."""
-        return next(iter(self))[0]
+        return self.files[0].table(self.dialect, self.layout.expected)
 
     def __iter__(self) -> Iterator[Watched]:
         sizes = [path.stat().st_size + 1 for path in self.paths]
         total, done = sum(sizes), 0
         for file, size in zip(self.files, sizes, strict=True):
-            yield (
-                file.table(self.dialect, self.layout.expected),
-                partial(self._advance, done / total, size / total),
-            )
+            table = file.table(self.dialect, self.layout.expected) if done else self.first
+            yield table, partial(self._advance, done / total, size / total)
             done += size
 
     def _advance(self, before: float, part: float, share: float) -> None:

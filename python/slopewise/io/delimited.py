@@ -1,7 +1,7 @@
 """Text tables: finding the header, then parsing blocks of lines on several threads.
 
-Arrow parses each block. A block that it refuses, or that has blank or multi-line rows, is parsed again row
-by row, which either copes or names the line at fault.
+Arrow parses each block, by a shortcut if it is plain. A block that it refuses, or that has blank or
+multi-line rows, is parsed again row by row, which either copes or names the line at fault.
 """
 
 import csv
@@ -23,11 +23,13 @@ from bs4 import UnicodeDammit
 
 from slopewise.io.cells import Dialect
 from slopewise.io.names import Header, fold, split_position
+from slopewise.io.plain import parse_plain
 from slopewise.io.table import SAMPLE_ROWS, Request, Rows, Table
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 _SEPARATORS = (",", ";", "\t", "|")
 _TITLE_ROWS = 200
+_LONGEST_NAME = 300
 _SAMPLE_CELLS = 50_000
 _TOTAL = re.compile(rb"[\s\",;|]*((?:grand )?totals?|sum|average|mean):?[ \"]*[,;\t|]", re.IGNORECASE)
 
@@ -41,6 +43,7 @@ class DelimitedTable(Table):
     """A CSV or TSV file. The header is the early row that holds most of the ``expected`` names."""
 
     unit = "line"
+    separator: str
 
     def __init__(self, name: str, source: Path | bytes, dialect: Dialect, expected: Expected) -> None:
         self.dialect = dialect
@@ -67,7 +70,7 @@ class DelimitedTable(Table):
         self._sample = list(islice(body, min(SAMPLE_ROWS, 2 + _SAMPLE_CELLS // len(names))))
         self._width = max(self._named, len(self._sample[0]) if self._sample else 0)
         # Very wide tables need larger blocks, or the cost of each column outweighs the parsing.
-        self._block_bytes = min(BLOCK_BYTES * (1 + self._width // 500), 16 * BLOCK_BYTES)
+        self._block_bytes = BLOCK_BYTES * min(1 + self._width // 2000, 3)
 
     def sample(self, columns: Sequence[int]) -> Iterable[str]:
         return (row[column].strip() for row in self._sample for column in columns if column < len(row))
@@ -75,11 +78,19 @@ class DelimitedTable(Table):
     def _batches(self, request: Request, progress: Callable[[float], None]) -> Iterator[Rows]:
         options = self._arrow_options(request)
 
+        # A file that is not plain in one block is seldom plain in the next.
+        plain = self._width <= len(self.header.names)
+
         def parse(block: Block) -> Rows:
+            nonlocal plain
+            span, data = block
+            if plain and (cells := parse_plain(data, self.separator, (len(span), self._width), request)):
+                return self._rows(*cells, np.arange(span.start, span.stop))
+            plain = False
             batch, lines = self._parse_regular(block, options) or self._parse_by_row(block, request)
             return self._convert(batch, lines, request)
 
-        workers = min(pa.cpu_count(), 8)
+        workers = min(pa.cpu_count(), 4)
         pending: deque[Future[Rows]] = deque()
         last = (range(0), b"")
         with ThreadPoolExecutor(workers) as pool:
@@ -169,7 +180,7 @@ class DelimitedTable(Table):
             text = re.sub(rf'" +(?=[{self.separator}\r\n]|$)', '"', text)
         rows, lines = [], []
         reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=self.separator or ",", skipinitialspace=True, strict=True
+            io.StringIO(text, newline=""), delimiter=self.separator, skipinitialspace=True, strict=True
         )
         line = first
         try:
@@ -271,8 +282,9 @@ def _find_header(
 
 def _header_score(row: list[str], wanted: set[str | float]) -> tuple[int, int]:
     """How many of the wanted names a row holds; then how many positions, or failing any, words."""
-    points = [point for cell in row if (point := split_position(cell))]
-    names = {*map(fold, row), *(fold(curve) for curve, _ in points), *(position for _, position in points)}
+    short = [cell for cell in row if len(cell) <= _LONGEST_NAME]
+    points = [point for cell in short if (point := split_position(cell))]
+    names = {*map(fold, short), *(fold(curve) for curve, _ in points), *(position for _, position in points)}
     # Positions run one way, which tells a header of bare numbers from a title.
     steps = np.diff([position for _, position in points])
     ordered = len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())

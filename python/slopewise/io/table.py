@@ -74,28 +74,30 @@ class Table(ABC):
 
     def _convert(self, batch: pa.RecordBatch, lines: np.ndarray, request: Request) -> Rows:
         """Rows from a batch that holds ``request.columns`` in any types."""
-
-        def place(row: int) -> str:
-            return f"{self.place} {lines[row]}"
-
+        place = self._places(lines)
         slots = {column: slot for slot, column in enumerate(request.columns)}
         chosen = batch.select([slots[column] for column in request.numbers])
-        if not request.numbers:
-            numbers = np.empty((len(lines), 0))
-        else:
-            if set(chosen.schema.types) != {pa.float64()}:
-                converted = [
-                    to_numbers(cells, request.decimal, self.dialect, self.header.names[column], place)
-                    for cells, column in zip(chosen.columns, request.numbers, strict=True)
-                ]
-                chosen = pa.record_batch(converted, names=chosen.schema.names)
-            numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        if set(chosen.schema.types) != {pa.float64()}:
+            converted = [
+                to_numbers(cells, request.decimal, self.dialect, self.header.names[column], place)
+                for cells, column in zip(chosen.columns, request.numbers, strict=True)
+            ]
+            chosen = pa.record_batch(converted, names=chosen.schema.names)
+        numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        text = {name: batch.column(slots[column]) for name, column in request.text.items()}
+        return self._rows(numbers, text, lines)
+
+    def _places(self, lines: np.ndarray) -> Place:
+        return lambda row: f"{self.place} {lines[row]}"
+
+    def _rows(self, numbers: np.ndarray, text: dict[str, pa.Array], lines: np.ndarray) -> Rows:
         for code in self.dialect.missing:
             # A code such as -999 is also missing where it is stored as a number, or written -999.0.
             with suppress(ValueError):
                 numbers = np.where(numbers == float(code.replace(",", ".")), np.nan, numbers)
-        text = {name: to_text(batch.column(slots[column])) for name, column in request.text.items()}
-        return Rows(numbers, text, lines, place)
+        return Rows(
+            numbers, {name: to_text(cells) for name, cells in text.items()}, lines, self._places(lines)
+        )
 
 
 class TypedTable(Table):
