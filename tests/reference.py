@@ -21,11 +21,14 @@ def sobolev_kernel(grid):
     return 1 + k(1, s) * k(1, t) + k(2, s) * k(2, t) - k(4, abs(s - t))
 
 
-def algorithm_1(X, y, grid, steps, n_replicas=0, intercept=False, descent=lambda y, fit: y - fit):
+def algorithm_1(
+    X, y, grid, steps, n_replicas=0, intercept=False, groups=None, descent=lambda y, fit: y - fit
+):
     """Xie et al., one row and one step at a time. Returns the averaged slope, then its replicas."""
-    rng, weights, kernel = np.random.default_rng(1), trapezoid_weights(grid), sobolev_kernel(grid)
+    weights, kernel = trapezoid_weights(grid), sobolev_kernel(grid)
     slope, average, level = *np.zeros((2, 1 + n_replicas, len(grid))), np.zeros(1 + n_replicas)
     for n, (x, target, step) in enumerate(zip(X, y, steps, strict=True), 1):
+        rng = np.random.default_rng([1, n if groups is None else groups[n - 1]])
         multipliers = np.r_[1, rng.uniform(1 - 3**0.5, 1 + 3**0.5, n_replicas)]
         lengths = step * multipliers * descent(target, level + slope @ (weights * x))
         slope = slope + np.outer(lengths, kernel @ (weights * x))

@@ -60,8 +60,10 @@ def test_both_intervals_have_the_references_spread():
 def test_rows_of_a_group_share_their_multipliers():
     X, y = sw.datasets.simulate(300, random_state=0, grid=EVEN)
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(300), 9))
-    bands = [paper(EVEN, sw.KernelStep(0.5)).fit(X[rows], y[rows], groups=own).band() for own in (None, rows)]
-    assert 2.3 < np.mean((bands[1].upper - bands[1].lower) / (bands[0].upper - bands[0].lower)) < 3.7
+    X, y = X[rows], y[rows]
+    estimate, *replicas = algorithm_1(X, y, EVEN, np.arange(1, 2701) ** -0.5, n_replicas=1000, groups=rows)
+    band = paper(EVEN, sw.KernelStep(0.5), n_replicas=1000).fit(X, y, groups=rows).band()
+    np.testing.assert_allclose(band.upper - estimate, 1.97 * np.std(replicas, 0), rtol=0.12)
 
 
 def test_divergence_says_what_to_change_and_loses_nothing():

@@ -163,7 +163,7 @@ def test_a_stream_of_one_class_predicts_it_and_at_last_says_so():
     X = days(1000)[0]
     model = sw.FunctionalSGDClassifier().partial_fit(X, ["ill"] * 1000, classes=["ill", "well"])
     assert (model.predict_proba(X)[:, 0] > 0.99).all()
-    with pytest.raises(ValueError, match="class 'well'"):
+    with pytest.raises(ValueError, match="2 rows of every class"):
         model.band()
     with pytest.raises(ValueError, match="constant or sorted.*shuffle"):
         model.partial_fit(np.tile(X, (40, 1)), ["ill"] * 40_000)

@@ -190,8 +190,9 @@ def test_memory_and_file_size_do_not_grow(tmp_path):
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.float32, np.int16])
 def test_x_is_not_copied_and_the_exact_state_is_bounded(layout):
     X = layout(10 * np.random.default_rng(0).standard_normal((100_000, 200)))
+    y = X[:, :100].mean(1) + np.random.default_rng(1).standard_normal(len(X))
     tracemalloc.start()
-    model = sw.FunctionalRegressor().fit(X, X[:, :100].mean(1))
+    model = sw.FunctionalRegressor().fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40e6

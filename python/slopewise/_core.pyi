@@ -8,6 +8,7 @@ __all__ = [
     "block_moments",
     "kernel_advance",
     "leave_out",
+    "minimise",
     "newton_advance",
     "scramble",
 ]
@@ -33,7 +34,7 @@ class Projector:
 def block_moments(
     table: _Table,
     loss: _Loss,
-    around: tuple[np.ndarray, float, float],
+    around: tuple[np.ndarray, int],
     order: np.ndarray,
     edges: np.ndarray,
     threads: int,
@@ -45,6 +46,14 @@ def leave_out(
     scores: np.ndarray,
     threads: int,
 ) -> None: ...
+def minimise(
+    table: _Table,
+    loss: _Loss,
+    point: np.ndarray,
+    penalty: np.ndarray,
+    limits: tuple[int, float],
+    threads: int,
+) -> bool: ...
 def newton_advance(
     state: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     table: _Table,
@@ -53,7 +62,7 @@ def newton_advance(
     pace: tuple[int, float],
     seed: int,
     threads: int,
-) -> None: ...
+) -> np.ndarray: ...
 def kernel_advance(
     last: np.ndarray, lagged: np.ndarray, seen: int, table: _Table, loss: _Loss, seed: int, threads: int
 ) -> None: ...

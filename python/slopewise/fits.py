@@ -44,7 +44,7 @@ class SmoothedFit:
         moments, size = learner.moments, len(smoother.gram)
         self.response = moments.response(column, size, independent)
         self.penalties = converged or smoother.choose(self.response, fixed)
-        if grouped and learner.n_units >= FEWEST_UNITS - 1:
+        if grouped and isinstance(learner, Blocks) and learner.n_units >= FEWEST_UNITS - 1:
             scores = learner.scores(smoother.solve(self.response.cross, self.penalties), column)
             effect = design_effect(moments, smoother, self.penalties, column, scores, self.effective_count)
             independent = min(independent, max(self.effective_count / effect, learner.n_units))

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -83,9 +84,15 @@ class FrameSource:
                 values = block.to_numpy(dtype=object, na_value=np.nan)
         else:
             values = self.frame[rows, places].to_numpy()
-        if values.dtype.kind not in "fiubO":
-            raise ValueError(f"expected numbers in X, but found {values.dtype}")
+        if values.dtype.kind not in "fiub":
+            for column in np.arange(len(self.places))[columns]:
+                if self.is_text(column) and not self._holds_numbers(rows, column):
+                    raise ValueError(f"column {self.names[self.places[column]]!r} must hold numbers")
         return _floats(values)
+
+    def _holds_numbers(self, rows: slice, column: int) -> bool:
+        labels = self.labels(rows, column)
+        return labels.dtype == object and all(label is None or isinstance(label, Number) for label in labels)
 
     def labels(self, rows: slice, column: int) -> np.ndarray:
         return _series_labels(self.frame[rows, int(self.places[column])])

@@ -7,7 +7,7 @@ import numpy as np
 
 from slopewise import _core
 from slopewise.design import KEY, VALUES, WEIGHT, Design
-from slopewise.learners.base import Batch, faded_count, retention
+from slopewise.learners.base import Batch, Expansion, faded_count
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.iteration import optimum
 from slopewise.learners.kernel import Kernel
@@ -36,6 +36,9 @@ class Lane:
         choice = np.eye(len(self.targets))[:, [self.targets.index(target) for target in targets]]
         return replace(self, targets=targets, learner=self.learner.mapped(np.eye(n_features), choice))
 
+    def mapped(self, matrix: np.ndarray) -> Self:
+        return replace(self, learner=self.learner.mapped(matrix, np.eye(len(self.targets))))
+
     def split(self, labels: list[Any], n_features: int) -> list[Self]:
         """A lane for each distinct label among this lane's responses."""
         own = dict.fromkeys(labels[target] for target in self.targets)
@@ -51,7 +54,7 @@ class Lane:
                 rows[absent, WEIGHT] = rows[absent, VALUES + batch.n_features :] = 0
                 count -= int(absent.sum())
             batch = batch._replace(rows=rows, origin=batch.origin[values])
-        return Lane(self.targets, self.learner.updated(batch), self.count + count)  # type: ignore[return-value]
+        return type(self)(self.targets, self.learner.updated(batch), self.count + count)
 
 
 @stored
@@ -90,31 +93,47 @@ class Learned:
         if not loss.is_squared:
             drawn = Sample().updated(rows, None).rows
             count = independent_count(units(drawn, size, grouped), faded_count(len(rows), recipe.halflife))
-            faded = rows
-            if recipe.halflife:
-                faded = rows.copy()
-                faded[:, WEIGHT] *= retention(recipe.halflife) ** np.arange(len(rows))[::-1]
-            batch = Batch(faded, origin, size, len(rows) * grouped, threads)
+            batch = Batch(rows, origin, size, len(rows) * grouped, threads).faded(recipe.halflife)
             found = optimum(batch, design, loss, recipe.fixed_penalties(design), count)
-        learner: Learner = Blocks(loss, recipe.halflife, found.around if found else None)
-        if not exact:
-            start = (found.around, found.band_penalty) if found else None
-            shape = n_targets, size * loss.outputs, n_replicas
-            learner = Newton.empty(loss, recipe.halflife, recipe.seed, shape, start)
+        blocks = Blocks(loss, recipe.halflife)
+        learner: Learner = blocks
+        # Groups need blocks in any case, and under squared loss steps would add nothing to those.
+        if not (exact or (grouped and loss.is_squared)):
+            learner = Newton.empty(
+                blocks, grouped, recipe.seed, (n_targets, size * loss.outputs, n_replicas), found
+            )
         order, lane = Order.of(targets, loss), Lane(tuple(range(n_targets)), learner)
         empty = cls(origin, size, (lane,), Sample(), order, found.penalties if found and exact else None)
-        return empty._fed(rows, recipe, grouped, len(rows) if order else 0, threads, ahead)
+        around = Expansion(found.point) if found else Expansion()
+        return empty._fed(
+            Batch(rows, origin, size, len(rows) if order else 0, threads, ahead, around), recipe, grouped
+        )
 
     def updated(self, rows: np.ndarray, recipe: Recipe, grouped: bool, threads: int, ahead: int) -> Self:
-        if self.order is None:
-            return self._fed(rows, recipe, grouped, 0, threads, ahead)
-        n_sorted, order = self.order.follow(rows[:, VALUES + self.n_features :])
-        return replace(self, order=order)._fed(rows, recipe, grouped, n_sorted, threads, ahead)
+        learned, n_sorted = self._recentred(rows) if recipe.halflife else self, 0
+        if self.order:
+            n_sorted, order = self.order.follow(rows[:, VALUES + self.n_features :])
+            learned = replace(learned, order=order)
+        return learned._fed(
+            Batch(rows, learned.origin, self.n_features, n_sorted, threads, ahead), recipe, grouped
+        )
 
-    def _fed(
-        self, rows: np.ndarray, recipe: Recipe, grouped: bool, n_sorted: int, threads: int, ahead: int
-    ) -> Self:
-        n_keyed = len(rows) if grouped or recipe.step or not recipe.serial else n_sorted
+    def _recentred(self, rows: np.ndarray) -> Self:
+        """Moves the origin after features that have left it far behind, before the old rows fade from around it."""
+        late = rows[-8:, VALUES : VALUES + self.n_features]
+        shift, spread = late[-1] - self.origin[: self.n_features], np.ptp(late, axis=0)
+        shift[(spread == 0) | (abs(shift) < 1e3 * spread)] = 0
+        if len(late) < 4 or not shift.any() or not late[-1, 0]:
+            return self
+        matrix = np.eye(self.n_features)
+        matrix[0] -= shift
+        origin = self.origin + np.pad(shift, (0, len(self.origin) - self.n_features))
+        return replace(self, origin=origin, lanes=tuple(lane.mapped(matrix) for lane in self.lanes))
+
+    def _fed(self, batch: Batch, recipe: Recipe, grouped: bool) -> Self:
+        """The batch's ``n_keyed`` is the number of its rows that are sorted by their response."""
+        rows = batch.rows
+        n_keyed = len(rows) if grouped or recipe.step or not recipe.serial else batch.n_keyed
         if n_keyed and not grouped:  # independent rows are groups of one
             rows[:n_keyed, KEY] = _core.scramble(np.arange(n_keyed, dtype=float) + self.sample.offered)
         sample = self.sample.updated(rows, recipe.halflife)
@@ -125,17 +144,14 @@ class Learned:
         ):
             missing, patterns = gaps, [column.tobytes() for column in gaps.T]
             lanes = tuple(part for lane in lanes for part in lane.split(patterns, self.n_features))
-        batch = Batch(rows, self.origin, self.n_features, n_keyed, threads, ahead)
+        batch = batch._replace(n_keyed=n_keyed)
         lanes = tuple(lane.updated(batch, missing) for lane in lanes)
         return type(self)(self.origin, self.n_features, lanes, sample, self.order, self.penalties)
 
     def mapped(self, matrix: np.ndarray) -> Self:
         """What rows whose features were multiplied by ``matrix`` would have left."""
         origin = np.r_[self.origin[: self.n_features] @ matrix, self.origin[self.n_features :]]
-        lanes = tuple(
-            replace(lane, learner=lane.learner.mapped(matrix, np.eye(len(lane.targets))))
-            for lane in self.lanes
-        )
+        lanes = tuple(lane.mapped(matrix) for lane in self.lanes)
         sample = self.sample.mapped(matrix)
         return replace(self, origin=origin, n_features=matrix.shape[1], lanes=lanes, sample=sample)
 

@@ -1,23 +1,20 @@
-"""Chooses each curve's penalty by marginal likelihood, from unpenalised cross-products alone."""
+"""Penalised fits from unpenalised cross-products, with each curve's penalty chosen in turn."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from slopewise.bases import Modes, SobolevFeatures
 from slopewise.design import Design
+from slopewise.evidence import STRENGTHS, UNDERSMOOTH, Response, Spectra, prior_weights
 from slopewise.features import ScalarTerm
 from slopewise.limits import number
 from slopewise.storage import stored
 
 LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
 BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
-STRENGTHS = 10.0 ** np.linspace(-14, 4, 181)
-PLAUSIBLE = 3.841  # the 95% point of χ²₁, on the scale of −2 log evidence
-UNDERSMOOTH = 0.1
 ROUNDS = 4  # over the terms, when there are several
 
 
@@ -41,15 +38,6 @@ class Penalty:
 Penalties = dict[str, Penalty]
 
 
-class Response(NamedTuple):
-    """One response's side of the normal equations. ``dispersion`` is ``None`` where it is to be estimated."""
-
-    cross: np.ndarray
-    total: float
-    count: float
-    dispersion: float | None
-
-
 class _Curve(NamedTuple):
     columns: np.ndarray  # among all unknowns
     span: slice  # among the modes of all curves
@@ -57,18 +45,13 @@ class _Curve(NamedTuple):
     variation: float
 
     def weights(self, penalty: Penalty) -> np.ndarray:
-        return max(penalty.strength, STRENGTHS[0]) * (1 + penalty.length_scale**4 * self.modes.roughness)
+        return max(penalty.strength, STRENGTHS[0]) * prior_weights(penalty.length_scale, self.modes.roughness)
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solves a symmetric system whose rows differ hugely in scale."""
     scale = 1 / np.sqrt(abs(np.diag(matrix)))
     return (np.linalg.solve(matrix * scale * scale[:, None], (right.T * scale).T).T * scale).T
-
-
-def _lowest(scores: np.ndarray) -> tuple[int, int]:
-    """Near-ties go to the first, so that they fall the same way however the data was summed."""
-    return divmod(int(np.argmax(scores <= scores.min() + 1e-3)), scores.shape[1])
 
 
 def _independent(gram: np.ndarray, candidates: np.ndarray, floor: np.ndarray) -> np.ndarray:
@@ -81,6 +64,14 @@ def _independent(gram: np.ndarray, candidates: np.ndarray, floor: np.ndarray) ->
     return np.array(kept, dtype=int)
 
 
+def unexplained_shares(gram: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """For each of the ``own`` columns, the share of its sum of squares that the other columns leave."""
+    sizes = np.sqrt(np.diag(gram)).clip(1e-150)
+    scaled = gram / sizes / sizes[:, None]
+    between, others = scaled[np.ix_(~own, own)], scaled[np.ix_(~own, ~own)]
+    return 1 - (between * np.linalg.solve(others + 1e-13 * np.eye(len(others)), between)).sum(0)
+
+
 def _for_contrasts(modes: Modes, outputs: int) -> Modes:
     """Gives each class a slope with the same prior, so that no choice of reference class is special."""
     if outputs == 1:
@@ -88,41 +79,6 @@ def _for_contrasts(modes: Modes, outputs: int) -> Modes:
     root = np.linalg.cholesky((np.eye(outputs) + 1) / 2)
     inverse = np.kron(np.linalg.inv(root), modes.inverse)
     return Modes(np.kron(root, modes.vectors), inverse, np.tile(modes.roughness, outputs))
-
-
-class _Spectra:
-    """One curve's Gram matrix, decomposed for each length scale on demand, at a cost set by its rank."""
-
-    def __init__(self, gram: np.ndarray, roughness: np.ndarray) -> None:
-        factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-15, lower=True)
-        self.pivots, self.root = pivots - 1, np.tril(factor[:, :rank])
-        self.roughness = roughness[self.pivots]
-        self.known: dict[float, tuple[np.ndarray, np.ndarray]] = {}
-
-    def scores(self, scale: float, response: Response) -> np.ndarray:
-        """−2 log evidence, up to a constant, at each of ``STRENGTHS``."""
-        rank = self.root.shape[1]
-        if not rank:
-            return -STRENGTHS
-        if scale not in self.known:
-            shaped = self.root / np.sqrt(1 + scale**4 * self.roughness)[:, None]
-            spectrum, vectors = np.linalg.eigh(shaped.T @ shaped)
-            self.known[scale] = spectrum.clip(0), vectors
-        spectrum, vectors = self.known[scale]
-        whitened, _ = linalg.lapack.dtrtrs(self.root[:rank], response.cross[self.pivots[:rank]], lower=True)
-        ratios = spectrum / STRENGTHS[:, None]
-        explained = (ratios / (1 + ratios)) @ (whitened @ vectors) ** 2
-        if response.dispersion is None:
-            misfit = response.count * np.log(np.maximum(response.total - explained, 1e-13 * response.total))
-        else:
-            misfit = -explained / response.dispersion
-        scores = misfit + np.log1p(ratios).sum(1)
-        if rank >= response.count:
-            # The fit can interpolate, and once it does the evidence is flat but for rounding.
-            scores[
-                : np.searchsorted(STRENGTHS, 1e-3 * spectrum[-max(int(response.count), 1)]).clip(0, 180)
-            ] = np.inf
-        return scores
 
 
 class Smoother:
@@ -168,9 +124,9 @@ class Smoother:
         return np.sort(np.concatenate([self.free, *(curve.columns for curve in self.curves.values())]))
 
     @cached_property
-    def _only_spectra(self) -> _Spectra:
+    def _only_spectra(self) -> Spectra:
         (curve,) = self.curves.values()
-        return _Spectra(self.reduced, curve.modes.roughness)
+        return Spectra(self.reduced, curve.modes.roughness)
 
     def _weights(self, penalties: Penalties) -> np.ndarray:
         return np.concatenate([[], *(curve.weights(penalties[name]) for name, curve in self.curves.items())])
@@ -184,7 +140,7 @@ class Smoother:
             response.total - response.cross[self.free] @ self.free_inverse @ response.cross[self.free]
         )
 
-    def _alone(self, name: str, response: Response, penalties: Penalties) -> tuple[_Spectra, Response]:
+    def _alone(self, name: str, response: Response, penalties: Penalties) -> tuple[Spectra, Response]:
         """The problem that is left for one curve when everything else is integrated out."""
         cross, total = response.cross @ self.lift, self.null_total(response)
         span = self.curves[name].span
@@ -194,7 +150,7 @@ class Smoother:
             others = np.delete(np.arange(len(cross)), span)
             sides = np.column_stack([self.reduced[others, span], cross[others]])
             taken = sides.T @ _solve(self._system(penalties)[np.ix_(others, others)], sides)
-            spectra = _Spectra(self.reduced[span, span] - taken[:-1, :-1], self.curves[name].modes.roughness)
+            spectra = Spectra(self.reduced[span, span] - taken[:-1, :-1], self.curves[name].modes.roughness)
             cross, total = cross[span] - taken[:-1, -1], total - taken[-1, -1]
         count = max(response.count - len(self.free), 1)
         return spectra, Response(
@@ -213,23 +169,17 @@ class Smoother:
                 if near:
                     place = LENGTH_SCALES.index(chosen[name].length_scale)
                     scales = LENGTH_SCALES[max(place - 1, 0) : place + 2]
-                row, column = _lowest(np.array([spectra.scores(scale, alone) for scale in scales]))
-                chosen[name] = Penalty(float(STRENGTHS[column]), scales[row])
+                chosen[name] = Penalty(*spectra.best(scales, alone))
             if chosen == before:
                 break
         return chosen
 
     def undersmooth(self, response: Response, best: Penalties, fixed: Penalties) -> Penalties:
-        """The penalties for bands: a tenth of the weakest that the evidence finds plausible."""
+        """The penalties for bands: weak enough that their bias is small beside their spread."""
         weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
         for name in (name for name in self.curves if name not in fixed):
             spectra, alone = self._alone(name, response, best)
-            candidates = np.array([spectra.scores(scale, alone) for scale in BAND_SCALES])
-            row = _lowest(candidates)[0]
-            scores, scale = candidates[row], BAND_SCALES[row]
-            weak[name] = Penalty(
-                float(UNDERSMOOTH * STRENGTHS[scores <= scores.min() + PLAUSIBLE].min()), scale
-            )
+            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES, alone))
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
@@ -238,13 +188,13 @@ class Smoother:
         solution[self.free] += self.free_inverse @ cross[self.free]
         return solution
 
-    def root(self, penalties: Penalties) -> np.ndarray:
-        """The matrix R for which the penalty on coefficients θ is ``|Rθ|²``."""
+    def penalty(self, penalties: Penalties) -> np.ndarray:
+        """The matrix that the penalties add to the Gram matrix."""
         root = np.zeros(self.lift.T.shape)
         for name, curve in self.curves.items():
             scale = np.sqrt(curve.variation * curve.weights(penalties[name]))
             root[curve.span, curve.columns] = scale[:, None] * curve.modes.inverse
-        return root
+        return root.T @ root
 
     def degrees_of_freedom(self, penalties: Penalties) -> dict[str, float]:
         shares = np.diag(_solve(self._system(penalties), self.reduced))

@@ -5,16 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from slopewise.design import VALUES, Design, slabs
-from slopewise.features import Reader
+from slopewise.features import Reader, ScalarTerm
 from slopewise.fits import Fit, KernelFit, SmoothedFit
 from slopewise.inference import Draws
 from slopewise.inputs import Source
 from slopewise.learned import Lane, Learned
 from slopewise.learners.base import faded_count
 from slopewise.learners.kernel import Kernel
+from slopewise.learners.newton import Newton
 from slopewise.novelty import Novelty
 from slopewise.recipe import Recipe
 from slopewise.sample import independent_count, units
+from slopewise.smoothing import unexplained_shares
 
 
 class Solution:
@@ -43,13 +45,14 @@ class Solution:
             raise ValueError(f"response {lane.targets[0]} has no values yet")
         if isinstance(lane.learner, Kernel):
             return [KernelFit(lane.learner, lane.count, self.grouped)]
-        smoother = lane.learner.moments.smoother(self.design, self.learned.origin)
+        learner = lane.learner.groups or lane.learner if isinstance(lane.learner, Newton) else lane.learner
+        smoother = learner.moments.smoother(self.design, self.learned.origin)
         count = faded_count(lane.count, self.recipe.halflife)
         labels = self.sampled(lane.targets[0])[1]
         counts = lane.count, count, independent_count(labels, count) if len(labels) else count
         fixed, converged = self.recipe.fixed_penalties(self.design), self.learned.penalties
         return [
-            SmoothedFit(lane.learner, smoother, column, counts, fixed, converged, self.grouped, threads)
+            SmoothedFit(learner, smoother, column, counts, fixed, converged, self.grouped, threads)
             for column in range(len(lane.targets))
         ]
 
@@ -82,11 +85,35 @@ class Solution:
         """Draws of ``readout @ coefficients`` for one term."""
         (term, features), fit = self.design.find(name), self.fit(output)
         place, draws = self.place(output, features), fit.draws
-        if not term.is_known(fit.known[place]):
+        self._refuse_missing_class()
+        if not term.is_known(fit.known[place]) or self._is_collinear(term.name, output):
             raise ValueError(
                 f"term {term.name!r} is constant or collinear with others, so it has no interval"
             )
         return draws.of(place, readout)
+
+    def _refuse_missing_class(self) -> None:
+        sample = self.learned.sample
+        if self.loss.name == "logistic" and sample.is_complete:
+            rarest = np.bincount(sample.rows[:, -1].astype(int), minlength=self.loss.outputs + 1).min()
+            if rarest < 2:
+                raise ValueError(f"intervals need at least 2 rows of every class; one class has {rarest}")
+
+    def _is_collinear(self, name: str, output: int) -> bool:
+        """Whether other terms reproduce this one, so that only the penalties would share out their effect."""
+        fit, size = self.fit(output), self.design.size
+        if len(self.design.terms) == 1 or not isinstance(fit, SmoothedFit) or fit.effective_count < 2 * size:
+            return False
+        term, place = self.design.find(name)
+        references = [
+            own.start + np.flatnonzero(other.is_reference)
+            for other, own in zip(self.design.terms, self.design.places, strict=True)
+            if isinstance(other, ScalarTerm)
+        ]
+        columns = np.setdiff1d(np.arange(size), np.concatenate([[], *references]))
+        own = (columns >= place.start) & (columns < place.stop)
+        shares = unexplained_shares(fit.smoother.gram[np.ix_(columns, columns)], own)
+        return bool((shares.min() if isinstance(term, ScalarTerm) else shares.max()) < 1e-9)
 
     @cached_property
     def _readers(self) -> list[Reader]:

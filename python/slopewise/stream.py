@@ -175,9 +175,9 @@ class Stream:
         self.n_held, self.seen = self.n_held + n_rows, self.seen + n_rows
         for part, peak in enumerate(peaks):
             if peak > self.ceilings[part]:
-                self._screen(part, peak, rows, kept, n_rows)
+                self._screen(part, rows, kept, n_rows)
 
-    def _screen(self, part: int, peak: float, rows: slice, kept: Kept, n_rows: int) -> None:
+    def _screen(self, part: int, rows: slice, kept: Kept, n_rows: int) -> None:
         """Refuses a wild value among the latest rows, unless most rows have moved with it."""
         design, target = self.design, part - len(self.design.terms)
         if self.recipe.step or (target >= 0 and not self.recipe.loss.is_squared):
@@ -189,11 +189,16 @@ class Stream:
             screening.largest_usual(own) for own in (values, values[-n_rows:])[: 1 + (n_rows < len(values))]
         ]
         self.ceilings[part] = max([self.ceilings[part], *(own for own in ceilings if own < np.inf)])
-        if 0 < self.ceilings[part] < peak:
-            row = row_number(rows, kept, int(np.argmax((abs(values[-n_rows:]) > self.ceilings[part]).any(1))))
+        wild = np.flatnonzero((abs(values) > self.ceilings[part]).any(1)) - (len(values) - n_rows)
+        if self.ceilings[part] and len(wild):
+            name = repr(design.terms[part].name) if target < 0 else "y"
+            fault = "is over a million times further from its usual level than in other rows, and would drown them"
+            if wild[-1] < 0:
+                raise ValueError(
+                    f"{name} in row {self.seen - n_rows + wild[0]} of the stream, in an earlier chunk, {fault}: start anew without it"
+                )
             raise ValueError(
-                f"{repr(design.terms[part].name) if target < 0 else 'y'} in row {row} is over a million times "
-                "further from its usual level than in other rows, and would drown them: fix or drop that row"
+                f"{name} in row {row_number(rows, kept, wild[wild >= 0][0])} {fault}: fix or drop it"
             )
 
     def _redesign(self, design: Design) -> None:

@@ -1,19 +1,28 @@
 """What the learners are given, and what those that keep cross-products have in common."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from slopewise import _core
-from slopewise.design import Design
+from slopewise.design import WEIGHT, Design
+from slopewise.evidence import Response
 from slopewise.losses import Loss
-from slopewise.smoothing import Penalties, Response, Smoother
-from slopewise.storage import stored
+from slopewise.smoothing import Penalties, Smoother
 
 # The weighted sums over rows that the core returns beside the cross-products.
 TOTAL_WEIGHT, TOTAL_LOSS, SQUARED_GRADIENT, CURVATURE = range(4)
+
+
+class Expansion(NamedTuple):
+    """Where a loss is replaced by its quadratic expansion: one point for every ``rows_each`` rows.
+
+    A point is the coefficients, the loss's scale, and the effective number of rows. Squared loss needs none.
+    """
+
+    points: np.ndarray = np.empty(0)
+    rows_each: int = 2**31
 
 
 class Batch(NamedTuple):
@@ -29,29 +38,27 @@ class Batch(NamedTuple):
     n_keyed: int
     threads: int
     ahead: int = 0
+    around: Expansion = Expansion()
 
     @property
     def table(self) -> tuple[np.ndarray, np.ndarray, int]:
         return self.rows, self.origin, self.n_features
 
-
-@stored
-@dataclass(frozen=True, eq=False)
-class Expansion:
-    """Where a loss is replaced by its quadratic expansion. Squared loss is the same everywhere."""
-
-    coefficients: np.ndarray
-    scale: float = 1.0
-    count: float = 1.0
+    def faded(self, halflife: float | None) -> "Batch":
+        """The rows with the weights that they have once the last of them has arrived."""
+        if not halflife:
+            return self
+        rows = self.rows.copy()
+        rows[:, WEIGHT] *= retention(halflife) ** np.arange(len(rows) - 1, -1, -1.0)
+        return self._replace(rows=rows)
 
 
 def block_moments(
-    batch: Batch, loss: Loss, around: Expansion | None, order: np.ndarray, edges: np.ndarray
+    batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tally."""
-    point = (around.coefficients, around.scale, around.count) if around else (np.empty(0), 1.0, 1.0)
     indices = (index.astype(np.uintp) for index in (order, edges))
-    blocks, tally = _core.block_moments(batch.table, loss.code, point, *indices, batch.threads)
+    blocks, tally = _core.block_moments(batch.table, loss.code, batch.around, *indices, batch.threads)
     return blocks, np.array(tally)
 
 

@@ -11,7 +11,6 @@ from slopewise import _core
 from slopewise.design import KEY, WEIGHT
 from slopewise.learners.base import (
     Batch,
-    Expansion,
     Moments,
     block_moments,
     effective_count,
@@ -47,7 +46,6 @@ class Blocks:
 
     loss: Loss
     halflife: float | None = None
-    around: Expansion | None = None
     serial: tuple[Block, ...] = ()
     keyed: dict[int, Block] = field(default_factory=dict)
     span: int = 1
@@ -93,12 +91,10 @@ class Blocks:
         return blocks, span
 
     def updated(self, batch: Batch) -> Self:
+        batch = batch.faded(self.halflife)
         rows, n_keyed = batch.rows, batch.n_keyed
         n_rows, now, fade = len(rows), self.seen + len(rows), retention(self.halflife)
         most = most_blocks(batch.n_features * self.loss.outputs)
-        if self.halflife:
-            rows = rows.copy()
-            rows[:, WEIGHT] *= fade ** np.arange(n_rows - 1, -1, -1.0)
 
         order, keys, starts, folded = np.arange(n_rows), np.empty(0, int), np.empty(0, int), self.folded
         if n_keyed:
@@ -114,7 +110,7 @@ class Blocks:
             starts = np.concatenate([starts, [n_keyed], np.arange(n_keyed + (room or span), n_rows, span)])
 
         edges = np.append(starts, n_rows)
-        matrices, tally = block_moments(batch._replace(rows=rows), self.loss, self.around, order, edges)
+        matrices, tally = block_moments(batch, self.loss, order, edges)
         weights = np.add.reduceat(rows[order, WEIGHT], starts)
         parts = zip(matrices, weights.tolist(), np.diff(edges).tolist(), strict=True)
         new = [Block(*part, now) for part in parts]
@@ -200,8 +196,8 @@ class Blocks:
         self, smoother: Smoother, weak: Penalties, centre: np.ndarray, column: int, threads: int
     ) -> np.ndarray:
         """Vectors whose mean outer product estimates the covariance of ``centre``."""
-        used, root = smoother.columns, smoother.root(weak)
-        system = np.ascontiguousarray((smoother.gram + root.T @ root)[np.ix_(used, used)])
+        used = smoother.columns
+        system = np.ascontiguousarray((smoother.gram + smoother.penalty(weak))[np.ix_(used, used)])
         moves = np.ascontiguousarray(self._block_scores(centre, column)[:, used])
         blocks = [(block.matrix, fade) for block, fade in self._live]
         _core.leave_out(system, used.astype(np.uintp), blocks, moves, threads)

@@ -1,12 +1,13 @@
 """Finds the penalised optimum of a loss other than squared, over rows that are all in memory."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from slopewise import _core
 from slopewise.design import OFFSET, VALUES, WEIGHT, Design
 from slopewise.learners.base import (
-    TOTAL_LOSS,
     TOTAL_WEIGHT,
     Batch,
     Expansion,
@@ -19,11 +20,12 @@ from slopewise.losses import Loss
 from slopewise.smoothing import Penalties, Smoother
 
 ROUNDS = 25
-STEPS = 50
+STEPS = 100
+WORK = 2e9  # multiplications between chances for Ctrl-C
 
 
 class Optimum(NamedTuple):
-    around: Expansion
+    point: np.ndarray
     penalties: Penalties
     band_penalty: np.ndarray
 
@@ -33,11 +35,9 @@ class _Problem:
         self.batch, self.design, self.loss, self.count = batch, design, loss, count
         self.targets, self.weights = batch.rows[:, -1] - batch.origin[-1], batch.rows[:, WEIGHT]
 
-    def moments(self, around: Expansion | None, batch: Batch | None = None) -> Moments:
-        n_rows, loss = len(self.targets), self.loss if around else Loss("squared")
-        blocks, tally = block_moments(
-            batch or self.batch, loss, around, np.arange(n_rows), np.array([0, n_rows])
-        )
+    def moments(self, batch: Batch, loss: Loss) -> Moments:
+        n_rows = len(self.targets)
+        blocks, tally = block_moments(batch, loss, np.arange(n_rows), np.array([0, n_rows]))
         return Moments(blocks[0], tally, loss)
 
     def smoother(self, moments: Moments) -> Smoother:
@@ -52,15 +52,20 @@ class _Problem:
             return float(np.quantile(values, level))
         return float(np.quantile(values, level, weights=self.weights, method="inverted_cdf"))
 
-    def expansion(self, coefficients: np.ndarray, fitted: float) -> Expansion:
+    def point(self, coefficients: np.ndarray, fitted: float) -> np.ndarray:
         """Adds the loss's scale: the largest count, or the median absolute residual that new rows would have."""
         if self.loss.has_link:
-            return Expansion(coefficients, float(self.targets.max()), self.count)
+            return np.r_[coefficients, self.targets.max(), self.count]
         sizes = abs(self.residuals(coefficients))
-        scale = max(
-            self.quantile(sizes, 0.5), 1e-2 * self.quantile(sizes, 0.9), 1e-6 * self.targets.std(), 1e-100
-        )
-        return Expansion(coefficients, scale / max(1 - fitted / self.count, 0.1), self.count)
+        scale = max(self.quantile(sizes, 0.5), 1e-2 * self.quantile(sizes, 0.8), self.least_scale)
+        return np.r_[coefficients, scale / max(1 - fitted / self.count, 0.1), self.count]
+
+    @cached_property
+    def least_scale(self) -> float:
+        """For responses that are mostly one value, or are fitted without error."""
+        distances = abs(self.targets - np.median(self.targets))
+        share = 1e-6 if np.count_nonzero(distances) > len(distances) / 2 else 1e-2
+        return share * float(np.median(distances[distances > 0])) if distances.any() else 1e-100
 
     def start(self, fixed: Penalties) -> tuple[np.ndarray, float]:
         """Coefficients to start from, and the degrees of freedom spent on them."""
@@ -77,7 +82,7 @@ class _Problem:
             rows = self.batch.rows.copy()
             low, high = np.quantile(rows[:, -1], [0.2, 0.8])
             rows[:, -1] = rows[:, -1].clip(2 * low - high, 2 * high - low)
-            moments = self.moments(None, self.batch._replace(rows=rows))
+            moments = self.moments(self.batch._replace(rows=rows), Loss("squared"))
             smoother, response = self.smoother(moments), moments.response(0, self.design.size, self.count)
             penalties = smoother.choose(response, fixed)
             start = smoother.solve(response.cross, penalties)
@@ -86,32 +91,18 @@ class _Problem:
             return start, smoother.spent(penalties)
         return coefficients.ravel(), 1.0
 
-    def descend(
-        self, around: Expansion, moments: Moments, root: np.ndarray, used: np.ndarray, tolerance: float
-    ) -> np.ndarray:
-        """Newton's method with step halving on ``loss + |root · θ|² / 2``, until it gains under ``tolerance``."""
-        size, point = len(around.coefficients), around.coefficients
-        penalty = root.T @ root
-        for _ in range(STEPS):
-            gram = moments.matrix[:size, :size]
-            gradient = (moments.matrix[:size, size] - gram @ point - root.T @ (root @ point))[used]
-            system, step = (gram + penalty)[np.ix_(used, used)], np.zeros(size)
-            scale = np.diag(system) ** -0.5
-            step[used] = scale * np.linalg.solve(
-                system * scale * scale[:, None] + 1e-14 * np.eye(len(used)), scale * gradient
-            )
-            if gradient @ step[used] <= tolerance:
-                return point + step
-            value = moments.tally[TOTAL_LOSS] + np.square(root @ point).sum() / 2
-            for length in 0.25 ** np.arange(20):
-                trial = point + length * step
-                moments = self.moments(Expansion(trial, around.scale, around.count))
-                if moments.tally[TOTAL_LOSS] + np.square(root @ trial).sum() / 2 < value:
-                    break
-            else:
+    def descend(self, point: np.ndarray, smoother: Smoother, penalties: Penalties) -> np.ndarray:
+        """The coefficients that minimise the penalised loss."""
+        unused = np.diag(smoother.gram).copy()
+        unused[smoother.columns] = 0
+        penalty, point = smoother.penalty(penalties) + np.diag(unused), point.copy()
+        steps = int(np.clip(WORK / (self.batch.rows.size * len(point)), 2, STEPS))
+        for _ in range(STEPS // steps):
+            if _core.minimise(
+                self.batch.table, self.loss.code, point, penalty, (steps, 0.1), self.batch.threads
+            ):
                 break
-            point = trial
-        return point
+        return point[:-2]
 
 
 def optimum(batch: Batch, design: Design, loss: Loss, fixed: Penalties, count: float) -> Optimum:
@@ -123,11 +114,12 @@ def optimum(batch: Batch, design: Design, loss: Loss, fixed: Penalties, count: f
     coefficients, fitted = problem.start(fixed)
     tried: list[Penalties] = []
     for round_number in range(ROUNDS):
-        around = problem.expansion(coefficients, fitted)
-        moments = problem.moments(around)
+        point = problem.point(coefficients, fitted)
+        expanded = batch._replace(around=Expansion(point))
+        moments = problem.moments(expanded, loss)
         smoother, response = problem.smoother(moments), moments.response(0, len(coefficients), count, fitted)
         if batch.n_keyed and round_number == 2:
-            groups = Blocks(loss, around=around).updated(batch)
+            groups = Blocks(loss).updated(expanded)
             scores = groups.scores(coefficients, 0)
             effect = design_effect(moments, smoother, tried[-1], 0, scores, len(batch.rows))
             count = min(count, max(len(batch.rows) / effect, groups.n_units))
@@ -141,8 +133,5 @@ def optimum(batch: Batch, design: Design, loss: Loss, fixed: Penalties, count: f
         move = smoother.solve(response.cross, penalties) - coefficients
         if (settled and move @ smoother.gram @ move < 1e-4 * unit) or round_number == ROUNDS - 1:
             break
-        coefficients = problem.descend(
-            around, moments, smoother.root(penalties), smoother.columns, 0.1 * unit
-        )
-    root = smoother.root(smoother.undersmooth(response, penalties, fixed))
-    return Optimum(around, penalties, root.T @ root)
+        coefficients = problem.descend(point, smoother, penalties)
+    return Optimum(point, penalties, smoother.penalty(smoother.undersmooth(response, penalties, fixed)))

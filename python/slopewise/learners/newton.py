@@ -9,11 +9,14 @@ from scipy import linalg
 from slopewise import _core
 from slopewise.design import KEY, WEIGHT
 from slopewise.learners.base import Batch, Expansion, Moments, effective_count, retention, value_map
+from slopewise.learners.blocks import Blocks
+from slopewise.learners.iteration import Optimum
 from slopewise.losses import Loss
 from slopewise.smoothing import Penalties, Smoother
 from slopewise.storage import stored
 
 TILE = 250
+RUNS = 0.7  # n rows make this many times √n runs
 BUCKETS = 1_024
 
 
@@ -23,99 +26,106 @@ def tile_rows(halflife: float | None) -> int:
 
 
 def run_numbers(rows: np.ndarray, halflife: float | None) -> np.ndarray:
-    """Runs of rows that share their multipliers grow as 2√n, up to an eighth of the half-life."""
+    """Runs of rows that share their multipliers grow as √n, up to an eighth of the half-life."""
     if not halflife:
-        return np.floor(np.sqrt(rows))
+        return np.floor(RUNS * np.sqrt(rows))
     longest = halflife / 8
-    turn = (longest / 2) ** 2
-    return np.floor(np.sqrt(np.minimum(rows, turn)) + np.maximum(rows - turn, 0) / longest)
+    turn = (RUNS * longest / 2) ** 2
+    return np.floor(RUNS * np.sqrt(np.minimum(rows, turn)) + np.maximum(rows - turn, 0) / longest)
 
 
-def unit_weights(weights: np.ndarray, batch: Batch, fade: float = 1.0) -> np.ndarray:
+def unit_weights(weights: np.ndarray, batch: Batch, halflife: float | None = None) -> np.ndarray:
     """Adds a batch to the total weight of each run or group. They share a fixed number of buckets."""
-    own = batch.rows[:, WEIGHT]
-    if fade != 1:
-        weights, own = weights * fade ** len(own), own * fade ** np.arange(len(own) - 1, -1, -1.0)
-    return weights + np.bincount(batch.rows[:, KEY].astype(np.int64) & (BUCKETS - 1), own, BUCKETS)
+    rows = batch.faded(halflife).rows
+    added = np.bincount(rows[:, KEY].astype(np.int64) & (BUCKETS - 1), rows[:, WEIGHT], BUCKETS)
+    return weights * retention(halflife) ** len(rows) + added
 
 
 @stored
 @dataclass(frozen=True, eq=False)
 class Newton:
-    """``replicas`` has a row for each coefficient of each target; see rust/core/src/newton.rs for its form."""
+    """``matrix``, ``point``, ``replicas`` and ``tally`` are the state of rust/core/src/newton.rs.
+
+    A group's rows may be spread over the whole stream, and the running estimate soon fits away what they have
+    in common, which replicas would then miss. So groups get blocks instead, expanded where the steps were.
+    """
 
     loss: Loss
     halflife: float | None
     seed: int
     ridge: np.ndarray
     matrix: np.ndarray
-    coefficients: np.ndarray
+    point: np.ndarray
     replicas: np.ndarray
-    running: np.ndarray
+    tally: np.ndarray
     weights: np.ndarray
+    groups: Blocks | None = None
     seen: int = 0
 
     @classmethod
     def empty(
-        cls,
-        loss: Loss,
-        halflife: float | None,
-        seed: int,
-        shape: tuple[int, int, int],
-        start: tuple[Expansion, np.ndarray] | None,
+        cls, blocks: Blocks, grouped: bool, seed: int, shape: tuple[int, int, int], start: Optimum | None
     ) -> Self:
-        """``shape`` counts targets, unknowns and replicas; ``start`` is the warm-up's fit and its penalty."""
+        """Has the loss and half-life of empty ``blocks``. ``shape`` counts targets, unknowns and replicas."""
         n_targets, size, n_replicas = shape
-        around, ridge = start or (Expansion(np.zeros(n_targets * size)), np.zeros((size, size)))
-        matrix, replicas = np.zeros((size + n_targets,) * 2), np.zeros((n_targets * size, n_replicas))
-        coefficients, running = around.coefficients.reshape(n_targets, size), np.r_[np.zeros(6), around.scale]
-        return cls(loss, halflife, seed, ridge, matrix, coefficients, replicas, running, np.zeros(BUCKETS))
+        point = np.r_[start.point[:-1] if start else np.zeros(n_targets * size + 1), 0]
+        ridge = start.band_penalty if start else np.zeros((size, size))
+        replicas = np.zeros((n_targets * size, 0 if grouped else n_replicas))
+        state = np.zeros((size + n_targets,) * 2), point, replicas, np.zeros(5)
+        return cls(
+            blocks.loss, blocks.halflife, seed, ridge, *state, np.zeros(BUCKETS), blocks if grouped else None
+        )
 
     def updated(self, batch: Batch) -> Self:
         """Writes run numbers over the keys of the batch's serial rows. The first batch is one step."""
-        n_rows, fade = len(batch.rows), retention(self.halflife)
+        n_rows = len(batch.rows)
         numbers = np.arange(self.seen + batch.n_keyed, self.seen + n_rows, dtype=float)
         batch.rows[batch.n_keyed :, KEY] = run_numbers(numbers, self.halflife)
-        state = self.matrix.copy(), self.coefficients.copy(), self.replicas.copy(), self.running.copy()
-        pace = tile_rows(self.halflife) if self.seen else n_rows, fade
-        _core.newton_advance(state, batch.table, self.loss.code, self.ridge, pace, self.seed, batch.threads)
-        weights = unit_weights(self.weights, batch, fade)
+        state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
+        pace = tile_rows(self.halflife) if self.seen else n_rows, retention(self.halflife)
+        trail = _core.newton_advance(
+            state, batch.table, self.loss.code, self.ridge, pace, self.seed, batch.threads
+        )
+        groups = self.groups and self.groups.updated(batch._replace(around=Expansion(trail, pace[0])))
+        weights = unit_weights(self.weights, batch, self.halflife)
         return type(self)(
-            self.loss, self.halflife, self.seed, self.ridge, *state, weights, self.seen + n_rows
+            self.loss, self.halflife, self.seed, self.ridge, *state, weights, groups, self.seen + n_rows
         )
 
     def mapped(self, features: np.ndarray, targets: np.ndarray) -> Self:
-        """The learner that rows multiplied by these matrices would have given. No feature may be lost."""
+        """The learner that rows multiplied by these matrices would have given.
+
+        ``features`` either can be inverted, or only moves features among new ones that were zero so far.
+        """
         whole, own = (
             value_map(features, targets, self.loss),
             linalg.block_diag(*[features] * self.loss.outputs),
         )
-        replicas = np.tensordot(targets.T, own.T @ self.replicas.reshape(len(targets), len(own), -1), 1)
+        estimates = self.point[:-2].reshape(len(targets), -1).T @ targets
+        estimates = np.linalg.solve(own, estimates) if len(own) == len(own.T) else own.T @ estimates
+        replicas = self.replicas.reshape(len(targets), len(own), self.replicas.shape[1])
         return replace(
             self,
             ridge=own.T @ self.ridge @ own,
             matrix=whole.T @ self.matrix @ whole,
-            coefficients=targets.T @ self.coefficients @ own,
-            replicas=replicas.reshape(targets.shape[1] * own.shape[1], -1),
+            point=np.r_[estimates.T.ravel(), self.point[-2:]],
+            replicas=np.concatenate(np.tensordot(targets.T, own.T @ replicas, 1)),
+            groups=self.groups and self.groups.mapped(features, targets),
         )
 
     @property
     def moments(self) -> Moments:
-        return Moments(self.matrix, self.running[:5], self.loss)
+        return Moments(self.matrix, self.tally, self.loss)
 
     @property
     def n_units(self) -> float:
         """The effective number of runs or groups."""
         return effective_count(self.weights)
 
-    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        """Vectors whose mean outer product estimates the covariance of the total score."""
-        size = len(coefficients)
-        # Each run has already pulled the estimate its own way; summed over runs, that costs about three.
-        return self.replicas[column * size : (column + 1) * size].T / np.sqrt(max(1 - 3 / self.n_units, 0.5))
-
     def draws(
         self, smoother: Smoother, weak: Penalties, centre: np.ndarray, column: int, threads: int
     ) -> np.ndarray:
         """The replicas' distances from ``centre``, smoothed as it was."""
-        return smoother.solve(self.scores(centre, column).T, weak).T
+        scores = self.replicas[column * len(centre) : (column + 1) * len(centre)]
+        # Each run has already pulled the estimate its own way; summed over runs, that costs about three.
+        return smoother.solve(scores, weak).T / np.sqrt(max(1 - 3 / self.n_units, 0.5))

@@ -9,6 +9,10 @@ pub enum Error {
     Argument(&'static str),
     #[error("the equations of the fit have no finite solution")]
     Singular,
+    #[error(
+        "these rows are too unlike the earlier ones for a one-pass step under this loss; use the exact fit"
+    )]
+    Unstable,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

@@ -12,6 +12,7 @@ pub mod loss;
 pub mod moments;
 pub mod multipliers;
 pub mod newton;
+pub mod optimum;
 pub mod projection;
 mod replicas;
 pub mod rows;

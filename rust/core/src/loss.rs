@@ -5,7 +5,7 @@
 
 use crate::error::{Result, require};
 use crate::linalg::dot;
-use crate::rows::{Row, Rows};
+use crate::rows::Rows;
 
 /// Huber's corner, 1.345 standard deviations, in median absolute residuals.
 const HUBER_CORNER: f64 = 1.345 / 0.6745;
@@ -38,6 +38,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The variance of a row's gradient over its curvature: what the noise variance is to squared loss.
+    pub fn dispersion(self, loss: Loss) -> f64 {
+        if let Loss::Logistic { .. } = loss { 1.0 } else { self.squared_gradient / self.curvature }
+    }
+
+    pub fn from_array([weight, loss, squared_gradient, curvature, beyond_scale]: [f64; 5]) -> Self {
+        Self { weight, loss, squared_gradient, curvature, beyond_scale }
+    }
+
     pub fn to_array(self) -> [f64; 5] {
         [self.weight, self.loss, self.squared_gradient, self.curvature, self.beyond_scale]
     }
@@ -74,7 +83,15 @@ impl Loss {
         }
     }
 
-    /// `width` is the largest count for Poisson, Huber's corner, or a quantile's bandwidth.
+    /// The largest count for Poisson, Huber's corner, or a quantile's bandwidth.
+    fn width(self, scale: f64, count: f64) -> f64 {
+        match self {
+            Self::Huber => HUBER_CORNER * scale,
+            Self::Quantile { .. } => 0.6 * scale * ((10.0 + count.ln()) / count).powf(0.4),
+            _ => scale,
+        }
+    }
+
     #[inline(always)]
     fn expand(self, target: f64, predictor: f64, width: f64) -> Expansion {
         let residual = target - predictor;
@@ -89,7 +106,7 @@ impl Loss {
             }
             Self::Huber => {
                 let clipped = residual.min(width).max(-width);
-                let curvature = if residual.abs() <= width { 1.0 } else { FLATTEST };
+                let curvature = if residual.abs() <= width { 1.0 } else { FLATTEST * width / residual.abs() };
                 (clipped * (residual - clipped / 2.0), clipped, curvature, 0.0)
             }
             Self::Quantile { level } => {
@@ -97,7 +114,12 @@ impl Loss {
                 let tail = (-residual.abs() / width).exp();
                 let below = if residual > 0.0 { tail } else { 1.0 } / (1.0 + tail);
                 let loss = level * residual + (-residual).max(0.0) + width * tail.ln_1p();
-                (loss, level - below, (below * (1.0 - below)).max(FLATTEST) / width, 0.0)
+                (
+                    loss,
+                    level - below,
+                    (below * (1.0 - below) / width).max(FLATTEST / (width + residual.abs())),
+                    0.0,
+                )
             }
             Self::Squared | Self::Logistic { .. } => (residual * residual / 2.0, residual, 1.0, 0.0),
         };
@@ -105,24 +127,35 @@ impl Loss {
     }
 }
 
-/// A loss, and the coefficients around which it is expanded.
+/// A loss, and the points around which it is expanded: one for every `rows_each` rows.
+///
+/// A point is the coefficients, then the loss's scale (the median absolute residual; for Poisson, the largest
+/// count), then the effective number of rows, which sets a quantile's bandwidth.
 #[derive(Clone, Copy)]
 pub struct Expander<'a> {
     pub loss: Loss,
-    pub coefficients: &'a [f64],
-    /// The median absolute residual; for Poisson, the largest count.
-    pub scale: f64,
-    /// The effective number of rows, which sets a quantile's bandwidth.
-    pub count: f64,
+    pub points: &'a [f64],
+    pub rows_each: usize,
+    /// From 0 to 1: how far to raise a flat loss's curvature towards that of a parabola which bounds it.
+    pub damping: f64,
 }
 
-impl Expander<'_> {
+impl<'a> Expander<'a> {
+    pub fn at(loss: Loss, point: &'a [f64]) -> Self {
+        Self { loss, points: point, rows_each: usize::MAX, damping: 0.0 }
+    }
+
     pub fn check(&self, rows: &Rows) -> Result<()> {
+        let needed = || {
+            let length = rows.features.checked_mul(self.loss.outputs())?.checked_add(2)?;
+            length.checked_mul(rows.count().div_ceil(self.rows_each).max(1))
+        };
         let fits = self.loss == Loss::Squared
             || (rows.targets() == 1
-                && rows.features.checked_mul(self.loss.outputs()) == Some(self.coefficients.len())
-                && self.loss.outputs() > 0);
-        require(fits, "the coefficients do not fit the table")
+                && self.loss.outputs() > 0
+                && self.rows_each > 0
+                && needed() == Some(self.points.len()));
+        require(fits, "the points of expansion do not fit the table")
     }
 
     /// The length of a working row.
@@ -130,95 +163,101 @@ impl Expander<'_> {
         self.loss.outputs() * rows.features + rows.targets()
     }
 
-    /// Fills `out` with the working rows of `picked`, each given as its index and a factor on its weight.
+    /// Fills `out` with the working rows of the `picked` ones.
     #[inline(always)]
     pub fn expand(
         &self,
         rows: &Rows,
-        picked: impl Iterator<Item = (usize, f64)>,
+        picked: impl Iterator<Item = usize>,
         out: &mut [f64],
         tally: &mut Tally,
     ) {
-        let width = match self.loss {
-            Loss::Huber => HUBER_CORNER * self.scale,
-            Loss::Quantile { .. } => 0.6 * self.scale * ((10.0 + self.count.ln()) / self.count).powf(0.4),
-            _ => self.scale,
-        };
+        let unknowns = self.loss.outputs() * rows.features;
         let mut centred = vec![0.0; rows.origin.len()];
         let mut scratch = vec![0.0; 3 * self.loss.outputs()];
-        for ((index, factor), out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows)))
-        {
-            let mut row = rows.row(index);
-            row.weight *= factor;
+        let (mut served, mut coefficients, mut scale, mut width) = (0..0, &self.points[..0], 0.0, 0.0);
+        for (index, out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows))) {
+            let row = rows.row(index);
             tally.weight += row.weight;
             if self.loss == Loss::Squared {
                 centre(out, row.weight.sqrt(), row.values, rows.origin);
                 continue;
             }
+            if !served.contains(&index) {
+                let number = index / self.rows_each;
+                let point = &self.points[number * (unknowns + 2)..];
+                served = number * self.rows_each..(number + 1).saturating_mul(self.rows_each);
+                (coefficients, scale) = (&point[..unknowns], point[unknowns]);
+                width = self.loss.width(scale, point[unknowns + 1]);
+            }
             centre(&mut centred, 1.0, row.values, rows.origin);
             let (features, target) = (&centred[..rows.features], centred[rows.features]);
             if let Loss::Logistic { .. } = self.loss {
-                self.expand_classes(&row, features, target as usize, &mut scratch, out, tally);
+                expand_classes(row.weight, features, target as usize, coefficients, &mut scratch, out, tally);
                 continue;
             }
-            let predictor = dot(features, self.coefficients);
-            let local = self.loss.expand(target, predictor + row.offset, width);
+            let predictor = dot(features, coefficients);
+            let mut local = self.loss.expand(target, predictor + row.offset, width);
+            if self.damping > 0.0 && self.loss != Loss::Poisson {
+                let bound = local.gradient.abs() / ((target - predictor).abs() + width);
+                local.curvature = local.curvature.max(self.damping * bound);
+            }
             let root = (row.weight * local.curvature).sqrt();
             scale_into(out, root, features);
             out[rows.features] = root * (predictor + local.shift + local.gradient / local.curvature);
             tally.loss += row.weight * local.loss;
             tally.squared_gradient += row.weight * local.gradient.powi(2);
             tally.curvature += row.weight * local.curvature;
-            tally.beyond_scale += row.weight * f64::from((target - predictor).abs() > self.scale);
+            tally.beyond_scale += row.weight * f64::from((target - predictor).abs() > scale);
         }
     }
+}
 
-    /// The multinomial curvature `diag(p) − ppᵀ` is `LLᵀ` in closed form; each column of L gives a working row.
-    #[inline(always)]
-    fn expand_classes(
-        &self,
-        row: &Row,
-        features: &[f64],
-        class: usize,
-        scratch: &mut [f64],
-        out: &mut [f64],
-        tally: &mut Tally,
-    ) {
-        let (outputs, size) = (self.loss.outputs(), features.len());
-        let (predictors, rest) = scratch.split_at_mut(outputs);
-        let (chances, gradients) = rest.split_at_mut(outputs);
-        for (predictor, coefficients) in predictors.iter_mut().zip(self.coefficients.chunks_exact(size)) {
-            *predictor = dot(features, coefficients);
-        }
-        let top = predictors.iter().fold(0.0_f64, |top, &p| top.max(p));
-        let odds = |predictor: f64| if predictor == top { 1.0 } else { (predictor - top).exp().max(1e-12) };
-        for (chance, &predictor) in chances.iter_mut().zip(&*predictors) {
-            *chance = odds(predictor);
-        }
-        let reference = odds(0.0);
-        let total = reference + chances.iter().sum::<f64>();
-        for (a, (chance, gradient)) in chances.iter_mut().zip(&mut *gradients).enumerate() {
-            *chance /= total;
-            *gradient = f64::from(class == a + 1) - *chance;
-        }
-        let own = predictors.get(class.wrapping_sub(1)).unwrap_or(&0.0);
-        tally.loss += row.weight * (top + total.ln() - own);
+/// The multinomial curvature `diag(p) − ppᵀ` is `LLᵀ` in closed form; each column of L gives a working row.
+#[inline(always)]
+fn expand_classes(
+    weight: f64,
+    features: &[f64],
+    class: usize,
+    coefficients: &[f64],
+    scratch: &mut [f64],
+    out: &mut [f64],
+    tally: &mut Tally,
+) {
+    let (outputs, size) = (scratch.len() / 3, features.len());
+    let (predictors, rest) = scratch.split_at_mut(outputs);
+    let (chances, gradients) = rest.split_at_mut(outputs);
+    for (predictor, coefficients) in predictors.iter_mut().zip(coefficients.chunks_exact(size)) {
+        *predictor = dot(features, coefficients);
+    }
+    let top = predictors.iter().fold(0.0_f64, |top, &p| top.max(p));
+    let odds = |predictor: f64| if predictor == top { 1.0 } else { (predictor - top).exp().max(1e-12) };
+    for (chance, &predictor) in chances.iter_mut().zip(&*predictors) {
+        *chance = odds(predictor);
+    }
+    let reference = odds(0.0);
+    let total = reference + chances.iter().sum::<f64>();
+    for (a, (chance, gradient)) in chances.iter_mut().zip(&mut *gradients).enumerate() {
+        *chance /= total;
+        *gradient = f64::from(class == a + 1) - *chance;
+    }
+    let own = predictors.get(class.wrapping_sub(1)).unwrap_or(&0.0);
+    tally.loss += weight * (top + total.ln() - own);
 
-        let root = row.weight.sqrt();
-        for (a, out) in out.chunks_exact_mut(outputs * size + 1).enumerate() {
-            let later = reference / total + chances[a + 1..].iter().sum::<f64>();
-            let pivot = (chances[a] * later / (later + chances[a])).sqrt();
-            let solved = gradients[a] / pivot;
-            let mut target = solved;
-            out[..a * size].fill(0.0);
-            for b in a..outputs {
-                let entry = if b == a { pivot } else { -pivot * chances[b] / later };
-                scale_into(&mut out[b * size..], root * entry, features);
-                gradients[b] -= entry * solved;
-                target += entry * predictors[b];
-            }
-            out[outputs * size] = root * target;
+    let root = weight.sqrt();
+    for (a, out) in out.chunks_exact_mut(outputs * size + 1).enumerate() {
+        let later = reference / total + chances[a + 1..].iter().sum::<f64>();
+        let pivot = (chances[a] * later / (later + chances[a])).sqrt();
+        let solved = gradients[a] / pivot;
+        let mut target = solved;
+        out[..a * size].fill(0.0);
+        for b in a..outputs {
+            let entry = if b == a { pivot } else { -pivot * chances[b] / later };
+            scale_into(&mut out[b * size..], root * entry, features);
+            gradients[b] -= entry * solved;
+            target += entry * predictors[b];
         }
+        out[outputs * size] = root * target;
     }
 }
 

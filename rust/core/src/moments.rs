@@ -23,7 +23,7 @@ pub fn block_moments(
     order: &[usize],
     edges: &[usize],
     threads: usize,
-) -> Result<(Vec<Vec<f64>>, [f64; 5])> {
+) -> Result<(Vec<Vec<f64>>, Tally)> {
     expander.check(&rows)?;
     require(order.iter().all(|&row| row < rows.count()), "a block names a row that is not there")?;
     require(edges.is_sorted_by(|a, b| a < b), "blocks must be in order, and not empty")?;
@@ -42,7 +42,7 @@ pub fn block_moments(
             let working = &mut scratch[..tile.len() * outputs * size];
             Arch::new().dispatch(
                 #[inline(always)]
-                || expander.expand(&rows, tile.iter().map(|&row| (row, 1.0)), working, &mut tally),
+                || expander.expand(&rows, tile.iter().copied(), working, &mut tally),
             );
             let columns = MatRef::from_column_major_slice(working, size, tile.len() * outputs);
             add_gram(matrix.as_mut(), columns, inner_threads);
@@ -59,5 +59,5 @@ pub fn block_moments(
             None => blocks.push(sum),
         }
     }
-    Ok((blocks, total))
+    Ok((blocks, Tally::from_array(total)))
 }

@@ -7,22 +7,25 @@
 use faer::{Mat, MatMut, MatRef};
 use pulp::Arch;
 
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::linalg::{add_gram, add_scaled, dot, mirror, solve_definite};
 use crate::loss::{Expander, Loss, Tally};
 use crate::multipliers::{Law, Multipliers};
+use crate::optimum::{Quadratic, minimise};
 use crate::replicas::Replicas;
 use crate::rows::Rows;
+
+/// The furthest that one step may move a row's predictor: in log-odds or log-counts, or else in scales.
+const REACH: f64 = 2.0;
 
 pub struct State<'a> {
     /// Cross-products of all working rows.
     pub moments: &'a mut [f64],
-    /// The running estimate: a run of coefficients for each target.
-    pub coefficients: &'a mut [f64],
+    /// The running estimate for each target in turn, the loss's scale, and the count of rows (as they fade).
+    pub point: &'a mut [f64],
     /// For each coefficient, a run of one number a replica.
     pub replicas: &'a mut [f64],
-    /// The five sums of a `Tally`, then the count of rows (faded, if they fade), then the loss's scale.
-    pub running: &'a mut [f64; 7],
+    pub tally: &'a mut [f64; 5],
 }
 
 pub struct Settings<'a> {
@@ -36,90 +39,145 @@ pub struct Settings<'a> {
     pub threads: usize,
 }
 
-pub fn advance(state: State, rows: Rows, settings: &Settings) -> Result<()> {
-    let State { moments, coefficients, replicas, running } = state;
-    let Settings { loss, ridge, tile, retention, seed, threads } = *settings;
-    Expander { loss, coefficients, scale: 1.0, count: 1.0 }.check(&rows)?;
-    let (unknowns, targets) = (loss.outputs() * rows.features, rows.targets());
-    let size = unknowns + targets;
-    require(tile > 0 && coefficients.len() == unknowns * targets, "the coefficients do not fit the table")?;
-    require(moments.len() == size * size, "the moments do not fit the table")?;
-    require(ridge.len() == unknowns * unknowns, "the ridge does not fit the table")?;
-    require(replicas.len().is_multiple_of(coefficients.len()), "the replicas do not fit the table")?;
-    let count = replicas.len() / coefficients.len();
+/// Takes a step for each tile of rows, and returns the points around which the tiles were expanded.
+pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<f64>> {
+    let Settings { loss, tile, retention, .. } = *settings;
+    Expander::at(loss, state.point).check(&rows)?;
+    let unknowns = loss.outputs() * rows.features;
+    let (size, estimated) = (unknowns + rows.targets(), unknowns * rows.targets());
+    require(tile > 0 && state.point.len() == estimated + 2, "the point does not fit the table")?;
+    require(state.moments.len() == size * size, "the moments do not fit the table")?;
+    require(settings.ridge.len() == unknowns * unknowns, "the ridge does not fit the table")?;
+    require(state.replicas.len().is_multiple_of(estimated), "the replicas do not fit the table")?;
     let mut scratch = vec![0.0; tile.min(rows.count()) * loss.outputs() * size];
-    let (mut scores, mut keys, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut trail, mut faded) = (Vec::new(), Vec::new());
 
-    for rows in rows.tiles(tile) {
-        let fades: Vec<f64> =
-            std::iter::successors(Some(1.0), |f| Some(f * retention)).take(rows.count()).collect();
+    for mut rows in rows.tiles(tile) {
+        let mut count = state.point[estimated + 1] + rows.count() as f64;
         if retention != 1.0 {
-            let fade = fades[rows.count() - 1] * retention;
-            moments
-                .iter_mut()
-                .chain(&mut *replicas)
-                .chain(&mut running[..6])
-                .for_each(|value| *value *= fade);
+            let fade = retention.powf(rows.count() as f64);
+            let sums = state.moments.iter_mut().chain(&mut *state.replicas).chain(&mut *state.tally);
+            sums.for_each(|sum| *sum *= fade);
+            count = state.point[estimated + 1] * fade + (1.0 - fade) / (1.0 - retention);
+            rows = rows.faded(retention, &mut faded);
         }
-        running[5] += fades.iter().sum::<f64>();
+        state.point[estimated + 1] = count;
         let working = &mut scratch[..rows.count() * loss.outputs() * size];
-        let mut tally = Tally::default();
-        let expander = Expander { loss, coefficients, scale: running[6], count: running[5] };
+
+        let earlier = (loss != Loss::Squared).then(|| state.moments.to_vec());
+        let mut around = state.point.to_vec();
+        let mut tally = state.step(&rows, &around, working, settings)?;
+        if let Some(earlier) = earlier.filter(|_| overreaches(&rows, loss, &around, state.point)) {
+            // The expansion does not hold that far out: find the tile's own optimum, and expand there.
+            state.moments.copy_from_slice(&earlier);
+            let sums = MatRef::from_column_major_slice(&earlier, size, size);
+            let entry = |k: usize| sums[((k / unknowns).max(k % unknowns), (k / unknowns).min(k % unknowns))];
+            let matrix: Vec<f64> = settings.ridge.iter().enumerate().map(|(k, own)| own + entry(k)).collect();
+            let linear: Vec<f64> = (0..unknowns).map(|j| sums[(unknowns, j)]).collect();
+            let prior = Quadratic { matrix: &matrix, linear: &linear };
+            if !minimise(rows, loss, &mut around, &prior, (500, 1e-6), settings.threads)? {
+                return Err(Error::Unstable);
+            }
+            tally = state.step(&rows, &around, working, settings)?;
+        }
+        trail.extend(around);
+        add_scaled(state.tally, 1.0, &tally.to_array());
+        state.point[estimated] = next_scale(loss, state.point[estimated], &rows, tally, state.tally[0]);
+        state.perturb(&rows, working, settings);
+    }
+    mirror(MatMut::from_column_major_slice_mut(state.moments, size, size));
+    Ok(trail)
+}
+
+impl State<'_> {
+    /// Adds the rows' expansion to the moments, and moves the estimate to the new minimum.
+    fn step(
+        &mut self,
+        rows: &Rows,
+        around: &[f64],
+        working: &mut [f64],
+        settings: &Settings,
+    ) -> Result<Tally> {
+        let (expander, mut tally) = (Expander::at(settings.loss, around), Tally::default());
         Arch::new().dispatch(
             #[inline(always)]
-            || expander.expand(&rows, fades.iter().rev().copied().enumerate(), working, &mut tally),
+            || expander.expand(rows, 0..rows.count(), working, &mut tally),
         );
-        add_scaled(&mut running[..5], 1.0, &tally.to_array());
-        running[6] = next_scale(loss, running[6], &rows, tally, running[0]);
+        let size = expander.size(rows);
+        let unknowns = size - rows.targets();
+        let mut sums = MatMut::from_column_major_slice_mut(self.moments, size, size);
+        let columns = MatRef::from_column_major_slice(working, size, working.len() / size);
+        add_gram(sums.as_mut(), columns, settings.threads);
 
-        let mut sums = MatMut::from_column_major_slice_mut(moments, size, size);
-        add_gram(
-            sums.as_mut(),
-            MatRef::from_column_major_slice(working, size, working.len() / size),
-            threads,
-        );
-        let system = Mat::from_fn(unknowns, unknowns, |i, j| sums[(i, j)] + ridge[j * unknowns + i]);
-        let mut estimate = MatMut::from_column_major_slice_mut(coefficients, unknowns, targets);
+        let entry = |i: usize, j: usize| sums[(i, j)] + settings.ridge[j * unknowns + i];
+        let coefficients = &mut self.point[..unknowns * rows.targets()];
+        let mut estimate = MatMut::from_column_major_slice_mut(coefficients, unknowns, rows.targets());
         estimate.copy_from(sums.as_ref().get(unknowns.., ..unknowns).transpose());
-        solve_definite(system, |j| sums[(j, j)] + ridge[j * unknowns + j], estimate)?;
-        if count == 0 {
-            continue;
-        }
+        solve_definite(Mat::from_fn(unknowns, unknowns, entry), |j| entry(j, j), estimate)?;
+        Ok(tally)
+    }
 
-        // Residuals after the step are too small by the rows' mean leverage.
-        let inflation = (1.0 - (rows.features as f64 / running[5]).min(0.5)).sqrt().recip();
-        scores.clear();
-        keys.clear();
+    /// Sums the scores of each run of rows that share a key, and hands them to the replicas.
+    fn perturb(&mut self, rows: &Rows, working: &[f64], settings: &Settings) {
+        let (estimates, outputs) = (&self.point[..self.point.len() - 2], settings.loss.outputs());
+        let (count, unknowns) = (self.replicas.len() / estimates.len(), outputs * rows.features);
+        if count == 0 {
+            return;
+        }
+        let (mut scores, mut keys) = (Vec::new(), Vec::new());
         Arch::new().dispatch(
             #[inline(always)]
             || {
-                for (index, row) in working.chunks_exact(size).enumerate() {
-                    let key = rows.row(index / loss.outputs()).key;
-                    if keys.last() != Some(&key) {
-                        keys.push(key);
-                        scores.resize(keys.len() * coefficients.len(), 0.0);
+                let own_rows = working.chunks_exact(outputs * (unknowns + rows.targets()));
+                for (index, own_rows) in own_rows.enumerate() {
+                    if keys.last() != Some(&rows.row(index).key) {
+                        keys.push(rows.row(index).key);
+                        scores.resize(keys.len() * estimates.len(), 0.0);
                     }
-                    let (features, responses) = row.split_at(unknowns);
-                    let own = scores[(keys.len() - 1) * coefficients.len()..].chunks_exact_mut(unknowns);
-                    for ((score, estimate), response) in
-                        own.zip(coefficients.chunks_exact(unknowns)).zip(responses)
-                    {
-                        add_scaled(score, response - dot(features, estimate), features);
+                    let own = &mut scores[(keys.len() - 1) * estimates.len()..];
+                    for output in 0..outputs {
+                        let (features, targets) = own_rows[output * (unknowns + 1)..].split_at(unknowns);
+                        for (k, target) in targets[..rows.targets()].iter().enumerate() {
+                            let residual = target - dot(features, &estimates[k * unknowns..][..unknowns]);
+                            add_scaled(&mut own[k * unknowns..], residual, features);
+                        }
                     }
                 }
             },
         );
-        lengths.resize(keys.len() * count, 0.0);
-        let values = MatMut::from_column_major_slice_mut(replicas, count, coefficients.len());
-        Replicas { values, first: 0, multipliers: Multipliers { law: Law::Sign, seed } }.advance(
-            MatRef::from_column_major_slice(&scores, coefficients.len(), keys.len()),
-            |step| keys[step],
-            &mut lengths,
-            |_, _, own| own.fill(inflation),
-        );
+        // Residuals after the step are too small by the rows' mean leverage.
+        let leverage = rows.features as f64 / self.point[estimates.len() + 1];
+        let inflation = (1.0 - leverage.min(0.5)).sqrt().recip();
+        let values = MatMut::from_column_major_slice_mut(self.replicas, count, estimates.len());
+        Replicas { values, first: 0, multipliers: Multipliers { law: Law::Sign, seed: settings.seed } }
+            .advance(
+                MatRef::from_column_major_slice(&scores, estimates.len(), keys.len()),
+                |step| keys[step],
+                &mut vec![0.0; keys.len() * count],
+                |_, _, own| own.fill(inflation),
+            );
     }
-    mirror(MatMut::from_column_major_slice_mut(moments, size, size));
-    Ok(())
+}
+
+fn overreaches(rows: &Rows, loss: Loss, before: &[f64], after: &[f64]) -> bool {
+    let size = before.len() - 2;
+    let reach =
+        if matches!(loss, Loss::Huber | Loss::Quantile { .. }) { REACH * before[size] } else { REACH };
+    let change: Vec<f64> = after[..size].iter().zip(before).map(|(after, before)| after - before).collect();
+    Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            let mut within = true;
+            for change in change.chunks_exact(rows.features) {
+                let at_origin = dot(&rows.origin[..rows.features], change);
+                for row in 0..rows.count() {
+                    within &=
+                        (dot(&rows.row(row).values[..rows.features], change) - at_origin).abs() <= reach;
+                }
+            }
+            !within
+        },
+    )
 }
 
 /// Follows the largest count, or the median absolute residual by stochastic approximation on its logarithm.

@@ -53,6 +53,20 @@ impl<'a> Rows<'a> {
             .subrows(LEADING, self.features)
     }
 
+    /// These rows, copied to `scratch`, with each weight multiplied by `retention` for every later row.
+    pub fn faded<'b>(&self, retention: f64, scratch: &'b mut Vec<f64>) -> Rows<'b>
+    where
+        'a: 'b,
+    {
+        self.table.clone_into(scratch);
+        let mut fade = 1.0;
+        for row in scratch.rchunks_exact_mut(self.width()) {
+            row[0] *= fade;
+            fade *= retention;
+        }
+        Rows { table: scratch, ..*self }
+    }
+
     pub fn tiles(self, rows: usize) -> impl Iterator<Item = Self> {
         self.table.chunks(rows.saturating_mul(self.width())).map(move |table| Self { table, ..self })
     }

@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::rows::Rows;
-use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton};
+use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton, optimum};
 
 use crate::convert::{slice, slice_mut, to_python};
 
@@ -45,19 +45,18 @@ type Blocks<'py> = Vec<Bound<'py, PyArray2<f64>>>;
 pub fn block_moments<'py>(
     table: Table<'py>,
     loss: NamedLoss,
-    around: (PyReadonlyArray1<f64>, f64, f64),
+    around: (PyReadonlyArray1<f64>, usize),
     order: PyReadonlyArray1<usize>,
     edges: PyReadonlyArray1<usize>,
     threads: usize,
 ) -> PyResult<(Blocks<'py>, [f64; 5])> {
     let (py, rows, order, edges) = (table.0.py(), table.rows()?, slice(&order)?, slice(&edges)?);
-    let expander =
-        Expander { loss: loss.parse()?, coefficients: slice(&around.0)?, scale: around.1, count: around.2 };
+    let expander = Expander { rows_each: around.1, ..Expander::at(loss.parse()?, slice(&around.0)?) };
     let (blocks, tally) =
         py.detach(|| moments::block_moments(rows, expander, order, edges, threads)).map_err(to_python)?;
     let size = expander.size(&rows);
     let blocks = blocks.into_iter().map(|block| block.into_pyarray(py).reshape([size, size]));
-    Ok((blocks.collect::<PyResult<_>>()?, tally))
+    Ok((blocks.collect::<PyResult<_>>()?, tally.to_array()))
 }
 
 #[pyfunction]
@@ -75,35 +74,51 @@ pub fn leave_out(
     py.detach(|| jackknife::leave_out(system, columns, &blocks, size, scores, threads)).map_err(to_python)
 }
 
-/// The moments, coefficients, replicas and running sums.
+#[pyfunction]
+pub fn minimise(
+    table: Table,
+    loss: NamedLoss,
+    mut point: PyReadwriteArray1<f64>,
+    penalty: PyReadonlyArray2<f64>,
+    limits: (usize, f64),
+    threads: usize,
+) -> PyResult<bool> {
+    let (rows, loss, point) = (table.rows()?, loss.parse()?, slice_mut(&mut point)?);
+    let prior =
+        optimum::Quadratic { matrix: slice(&penalty)?, linear: &vec![0.0; point.len().saturating_sub(2)] };
+    penalty.py().detach(|| optimum::minimise(rows, loss, point, &prior, limits, threads)).map_err(to_python)
+}
+
+/// The moments, point, replicas and tally.
 #[derive(FromPyObject)]
 pub struct NewtonArrays<'py>(
     PyReadwriteArray2<'py, f64>,
-    PyReadwriteArray2<'py, f64>,
+    PyReadwriteArray1<'py, f64>,
     PyReadwriteArray2<'py, f64>,
     PyReadwriteArray1<'py, f64>,
 );
 
 #[pyfunction]
-pub fn newton_advance(
+pub fn newton_advance<'py>(
     mut state: NewtonArrays,
-    table: Table,
+    table: Table<'py>,
     loss: NamedLoss,
     ridge: PyReadonlyArray2<f64>,
     pace: (usize, f64),
     seed: u64,
     threads: usize,
-) -> PyResult<()> {
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let state = newton::State {
         moments: slice_mut(&mut state.0)?,
-        coefficients: slice_mut(&mut state.1)?,
+        point: slice_mut(&mut state.1)?,
         replicas: slice_mut(&mut state.2)?,
-        running: slice_mut(&mut state.3)?.try_into()?,
+        tally: slice_mut(&mut state.3)?.try_into()?,
     };
     let (rows, (tile, retention)) = (table.rows()?, pace);
     let settings =
         newton::Settings { loss: loss.parse()?, ridge: slice(&ridge)?, tile, retention, seed, threads };
-    ridge.py().detach(|| newton::advance(state, rows, &settings)).map_err(to_python)
+    let trail = ridge.py().detach(|| newton::advance(state, rows, &settings)).map_err(to_python)?;
+    Ok(trail.into_pyarray(table.0.py()))
 }
 
 #[pyfunction]

@@ -11,7 +11,7 @@ mod _core {
     #[pymodule_export]
     use crate::convert::RowError;
     #[pymodule_export]
-    use crate::learners::{block_moments, kernel_advance, leave_out, newton_advance, scramble};
+    use crate::learners::{block_moments, kernel_advance, leave_out, minimise, newton_advance, scramble};
     #[pymodule_export]
     use crate::projector::Projector;
 }

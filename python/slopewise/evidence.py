@@ -1,0 +1,98 @@
+"""Scores one curve's penalties by marginal likelihood, from one decomposition for each length scale."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+STRENGTHS = 10.0 ** np.linspace(-14, 4, 181)
+# Scores are on the scale of −2 log likelihood.
+PLAUSIBLE = 3.841  # the 95% point of χ²₁
+CLEARLY_WORSE = 6.0
+CAUTION = 1.4  # generalised cross-validation's price for a degree of freedom, raised against overfitting
+UNDERSMOOTH = 0.1
+
+
+class Response(NamedTuple):
+    """One response's side of the normal equations. ``dispersion`` is ``None`` where it is to be estimated."""
+
+    cross: np.ndarray
+    total: float
+    count: float
+    dispersion: float | None
+
+
+def prior_weights(length_scale: float, roughness: np.ndarray) -> np.ndarray:
+    """Each mode's penalty at a strength of one. The cap changes no fit, and keeps the penalty's matrix exact."""
+    return 1 + np.minimum(length_scale**4 * roughness, 1e10)
+
+
+def _lowest(scores: np.ndarray) -> tuple[int, int]:
+    """Near-ties go to the first, so that they fall the same way however the data was summed."""
+    return divmod(int(np.argmax(scores <= scores.min() + 1e-3)), scores.shape[1])
+
+
+class Spectra:
+    """A Gram matrix of trace one or less, in a curve's modes. The cost of using it is set by its rank."""
+
+    def __init__(self, gram: np.ndarray, roughness: np.ndarray) -> None:
+        factor, pivots, self.rank, _ = linalg.lapack.dpstrf(gram, tol=1e-15, lower=True)
+        self.pivots, self.root = pivots - 1, np.tril(factor[:, : self.rank])
+        self.roughness = roughness[self.pivots]
+        self._known: dict[float, tuple[np.ndarray, ...]] = {}
+
+    def _at(self, scale: float) -> tuple[np.ndarray, ...]:
+        """The eigenvalues and vectors; and by strength, each vector's shrinkage and the log-determinant."""
+        if scale not in self._known:
+            shaped = self.root / np.sqrt(prior_weights(scale, self.roughness))[:, None]
+            spectrum, vectors = np.linalg.eigh(shaped.T @ shaped)
+            shrinkage = STRENGTHS[:, None] / (STRENGTHS[:, None] + spectrum.clip(0))
+            self._known[scale] = spectrum, vectors, shrinkage, -np.log(shrinkage).sum(1)
+        return self._known[scale]
+
+    def _scores(self, scales: Sequence[float], response: Response) -> tuple[np.ndarray, np.ndarray]:
+        """−2 log evidence and degrees of freedom, with a row a length scale and a column a strength."""
+        cross, total, count, dispersion = response
+        if not self.rank:
+            return -np.tile(STRENGTHS, (len(scales), 1)), np.zeros((len(scales), len(STRENGTHS)))
+        whitened, _ = linalg.lapack.dtrtrs(
+            self.root[: self.rank], cross[self.pivots[: self.rank]], lower=True
+        )
+        penalised, residual, scores, spent = np.empty((4, len(scales), len(STRENGTHS)))
+        for row, scale in enumerate(scales):
+            spectrum, vectors, shrinkage, scores[row] = self._at(scale)
+            squares = (whitened @ vectors) ** 2
+            penalised[row], residual[row] = shrinkage @ squares, shrinkage**2 @ squares
+            spent[row] = self.rank - shrinkage.sum(1)
+            if self.rank >= count:
+                # The fit can interpolate, and once it does the evidence is flat but for rounding.
+                scores[row, :-1][STRENGTHS[:-1] < 1e-3 * spectrum[-int(count)]] = np.inf
+        if dispersion is None:
+            unexplained = total - whitened @ whitened
+            scores += count * np.log(np.maximum(unexplained + penalised, 1e-13 * total))
+            spare = (1 - CAUTION * spent / count).clip(1e-100)
+            errors = count * np.log(np.maximum((unexplained + residual) / total, 1e-13) / spare**2)
+        else:
+            scores += penalised / dispersion
+            errors = residual / dispersion + 2 * CAUTION * spent
+        # Where the prior suits the slope badly, as in unmixing spectra, the evidence smooths too much. Fits
+        # that cross-validation finds clearly worse than a less smoothed one are ruled out.
+        errors[np.isinf(scores)] = np.inf
+        best = _lowest(errors)
+        scores[(errors > errors[best] + CLEARLY_WORSE) & (spent < spent[best])] = np.inf
+        return scores, spent
+
+    def best(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
+        """The strength and the length scale with the best evidence."""
+        row, column = _lowest(self._scores(scales, response)[0])
+        return float(STRENGTHS[column]), scales[row]
+
+    def undersmoothed(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
+        """A tenth of the weakest strength that the evidence finds plausible, and its length scale."""
+        scores, spent = self._scores(scales, response)
+        row = _lowest(scores)[0]
+        strength = UNDERSMOOTH * STRENGTHS[scores[row] <= scores[row].min() + PLAUSIBLE].min()
+        # A few rows can miss even a large slope with a few waves in it. Their band must leave room for one.
+        fewest = min(9 / (1 + response.count / 2000), response.count / 4, 0.8 * spent[row, 0])
+        return float(min(strength, STRENGTHS[spent[row] >= fewest].max())), scales[row]
