@@ -191,11 +191,13 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
         """The fitted mean of each row's response."""
         return self._predict(X)[1]
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
+    def predict_interval(self, X: Any, level: float = 0.95, of: str = "response") -> np.ndarray:
         """Lower and upper limits for a new response, of shape (n_rows, 2), from out-of-sample residuals.
 
         They hold for curves like the training curves; ``novelty`` tells which those are.
         """
+        if limits.one_of("of", of, "response", "mean") == "mean":
+            raise ValueError("a polynomial fit has intervals for a new response only, not for its mean")
         tail, (state, predictions) = (1 - limits.fraction("level", level)) / 2, self._predict(X)
         return predictions[:, None] + next_value_limits(state.residuals(self._threads), tail, 1 - tail)
 

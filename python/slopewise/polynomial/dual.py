@@ -120,7 +120,7 @@ class Dual:
         method = self._in_closed_form if self.scheme == Tikhonov() else self._by_folds
         return method(self._gram(kernel), strengths, labels)
 
-    def errors(self, kernel: Kernel, strengths: Sequence[float], rough: bool = False) -> np.ndarray:
+    def errors(self, kernel: Kernel, strengths: Sequence[float]) -> np.ndarray:
         """The mean squared error out of sample, at each regularisation strength."""
         return shares_of(self.table) @ np.square(self._left_out(kernel, strengths, self._labels))
 

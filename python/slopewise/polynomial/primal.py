@@ -18,7 +18,7 @@ from slopewise.polynomial.tables import FOLD, FOLDS, features_of, folds_by_run, 
 from slopewise.sample import Sample, independent_count
 from slopewise.storage import field_values, stored
 
-AMPLE = 20_000  # rows from which one fold is enough to compare kernels
+AMPLE = 40_000  # rows from which one fold is enough to compare fits
 
 
 def _same(own: Any, other: Any) -> bool:
@@ -92,7 +92,7 @@ class Primal:
         self.name = "lowrank" if isinstance(self.expansion, Landmarks) else "primal"
         self._folds = np.flatnonzero(moments.sums[:, 0, 0] > 0).tolist()
         self._lifted: tuple[Kernel, Any] | None = None
-        self._known: dict[tuple[Kernel, int, float], np.ndarray] = {}
+        self._errors: dict[tuple[Kernel, tuple[float, ...]], np.ndarray] = {}
 
     @cached_property
     def n_units(self) -> float:
@@ -124,26 +124,22 @@ class Primal:
         coefficients[0] += means[-1] - means[:-1] @ coefficients
         return coefficients
 
-    def _without(self, fold: int, kernel: Kernel, strengths: Sequence[float]) -> np.ndarray:
-        keys = [(kernel, fold, strength) for strength in strengths]
-        if not all(key in self._known for key in keys):
-            self._known.update(zip(keys, self._fit(kernel, strengths, fold).T, strict=True))
-        return np.column_stack([self._known[key] for key in keys])
-
-    def errors(self, kernel: Kernel, strengths: Sequence[float], rough: bool = False) -> np.ndarray:
-        """The mean squared error out of sample at each strength; if ``rough``, on no more folds than needed."""
-        folds = self._folds[: int(np.ceil(AMPLE / self.n_units)) if rough else None]
-        errors = np.zeros(len(strengths))
-        for fold in folds:
-            contrasts = np.vstack([-self._without(fold, kernel, strengths), np.ones(len(strengths))])
-            errors += abs(np.einsum("ij,ij->j", contrasts, self.moments.sums[fold] @ contrasts))
-        return errors / self.moments.sums[folds, 0, 0].sum()
+    def errors(self, kernel: Kernel, strengths: Sequence[float]) -> np.ndarray:
+        """The mean squared error out of sample at each strength, on no more folds than it takes to tell."""
+        key, folds = (kernel, tuple(strengths)), self._folds[: int(np.ceil(AMPLE / self.n_units))]
+        if key not in self._errors:
+            errors = np.zeros(len(strengths))
+            for fold in folds:
+                contrasts = np.vstack([-self._fit(kernel, strengths, fold), np.ones(len(strengths))])
+                errors += abs(np.einsum("ij,ij->j", contrasts, self.moments.sums[fold] @ contrasts))
+            self._errors[key] = errors / self.moments.sums[folds, 0, 0].sum()
+        return self._errors[key]
 
     def residuals(self, kernel: Kernel, strength: float) -> np.ndarray:
         """Out of sample, for each row of ``table``."""
         residuals, scores = self.table[:, -1] - self.frame.level, self.frame.scores(features_of(self.table))
         for fold in self._folds:
-            own, coefficients = self.table[:, FOLD] == fold, self._without(fold, kernel, [strength])[:, 0]
+            own, coefficients = self.table[:, FOLD] == fold, self._fit(kernel, [strength], fold)[:, 0]
             residuals[own] -= values(self.expansion, coefficients, scores[own], self.threads)
         return residuals
 

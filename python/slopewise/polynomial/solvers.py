@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,7 +24,7 @@ LARGE = 8_192  # rows on which one Cholesky factor is
 SIZES = (512, 1_024, 2_048)  # of an expansion
 CHEAP = 2e10  # multiplications that are not worth saving by approximation
 ROUGH = 0.1  # the share of the quadratic kernel that smooth curves' leading monomials may miss
-WORTHWHILE = 0.01  # the fall in mean squared error for which an expansion is doubled
+WORTHWHILE = 0.005  # the fall in mean squared error for which an expansion is doubled
 
 
 def most_dual_rows(settings: Settings, design: Design) -> int:
@@ -111,74 +112,80 @@ class Planner:
             return self._moments(self._landmarks(SIZES[1]))
         if self.settings.is_tuned:
             return self._moments(self._monomials(SIZES[self._is_rough(SIZES[0])]))
-        return self._moments(self._enough_monomials(may_drop=False) or self._monomials(SIZES[-1]))
+        return self._moments(self._sufficient() or self._monomials(SIZES[-1]))
 
-    def _enough_monomials(self, may_drop: bool) -> Monomials | None:
-        """All the monomials, or enough that the given regularisation would have silenced the others."""
+    @property
+    def _n_monomials(self) -> int:
+        return math.comb(self._frame.rank + self._kernel.degree, self._kernel.degree)
+
+    def _sufficient(self) -> Monomials | None:
+        """All the monomials, or so many that the others would add under one to the effective dimension."""
         assert self.settings.regularization
-        whole = math.comb(self._frame.rank + self._kernel.degree, self._kernel.degree)
-        if whole <= SIZES[-1] and (not may_drop or len(self.rows) * whole**2 / 2 <= CHEAP):
-            return self._monomials(whole)
-        for monomials in map(self._monomials, SIZES):
-            # The monomials left out would add less than one to the effective dimension.
-            missing = monomials.missing(self._frame, self._kernel)
-            if monomials.size == whole or missing <= self.settings.regularization:
-                return monomials
-        return None
+        if self._n_monomials <= SIZES[-1]:
+            return self._monomials(self._n_monomials)
+        candidates = map(self._monomials, SIZES)
+        limit = self.settings.regularization
+        return next((own for own in candidates if own.missing(self._frame, self._kernel) <= limit), None)
 
     def _fits_dual(self, most: int) -> bool:
         return len(self.rows) <= min(most, most_dual_rows(self.settings, self.design))
 
-    def _given(self) -> Problem:
-        solver, count = self.settings.solver, len(self.rows)
-        if solver == "lowrank":
-            return self.primal(self._moments(self._landmarks(SIZES[-1])))
-        whole = math.comb(self._frame.rank + self._kernel.degree, self._kernel.degree)
-        monomials = self._enough_monomials(may_drop=solver == "auto")
-        if solver == "auto":
-            # The dual is exact, and it is the cheaper where there are fewer rows than monomials.
-            if whole > min(count, SIZES[-1]) and self._fits_dual(MEDIUM):
-                return self.dual()
-            if not monomials and self._fits_dual(LARGE if factorizes(self.settings.scheme) else MEDIUM):
-                return self.dual()
-            if not monomials and self._is_rough(SIZES[-1]):
-                return self.primal(self._moments(self._landmarks(SIZES[-1])))
-        return self.primal(self._moments(monomials or self._monomials(SIZES[-1])))
+    def _exact(self) -> Problem | None:
+        """For a given degree and regularisation, equations that need no trial, if there are affordable ones."""
+        count = len(self.rows)
+        if self._n_monomials > min(count, SIZES[-1]) and self._fits_dual(MEDIUM):
+            return self.dual()
+        monomials = self._sufficient()
+        if monomials and (count * monomials.size**2 / 2 <= CHEAP or monomials.size <= SIZES[0]):
+            return self.primal(self._moments(monomials))
+        return self.dual() if self._fits_dual(LARGE if factorizes(self.settings.scheme) else MEDIUM) else None
 
-    def _grown(self, lowrank: bool) -> tuple[Problem, list[Choice]]:
-        """Doubles the expansion for as long as the later half of its features lowers the error."""
-        kernel = None
-        for size in SIZES[lowrank:]:
-            expansion = self._landmarks(size) if lowrank else self._monomials(size)
-            problem = self.primal(self._moments(expansion))
-            choices = choose(problem, self.settings, kernel)
-            if not choices or size == SIZES[-1] or expansion.size < size:
+    def _trial(self, lowrank: bool, size: int, kernel: Kernel | None = None) -> tuple[Primal, list[Choice]]:
+        problem = self.primal(self._moments(self._landmarks(size) if lowrank else self._monomials(size)))
+        return problem, choose(problem, self.settings, kernel)
+
+    def _grown(self, families: list[bool]) -> tuple[Problem, list[Choice]]:
+        """Doubles the better family of features for as long as their later half lowers the error."""
+        trials = [self._trial(lowrank, SIZES[lowrank]) for lowrank in families]
+        if not trials[0][1] or trials[0][0].n_units < tuning.FEWEST:
+            return trials[0]
+        problem, choices = min(trials, key=lambda trial: _error(trial[0], trial[1][0]))
+        lowrank = problem.name == "lowrank"
+        del trials
+        for size, larger in pairwise(SIZES[lowrank:]):
+            if problem.expansion.size < size:
                 break
-            kernel, half = choices[0].kernel, self.primal(problem.moments.first(expansion.size - size // 2))
-            errors = [tuning.regularized(own, self.settings, kernel, True).error for own in (problem, half)]
-            if errors[0] >= (1 - WORTHWHILE) * errors[1]:
+            half = self.primal(problem.moments.first(problem.expansion.size - size // 2))
+            if _error(problem, choices[0]) >= (1 - WORTHWHILE) * _error(half, choices[0]):
                 break
             if self.settings.solver == "auto" and self._fits_dual(MEDIUM):
                 dual = self.dual()
-                return dual, choose(dual, self.settings, kernel)
+                return dual, choose(dual, self.settings, choices[0].kernel)
+            problem, choices = self._trial(lowrank, larger, choices[0].kernel)
         return problem, choices
 
     def solve(self) -> tuple[Problem, list[Choice]]:
         """The equations, and the kernels and regularisation chosen for them."""
-        solver = self.settings.solver
+        solver, tuned = self.settings.solver, self.settings.is_tuned
         refuse_oversize(self.settings, self.design, len(self.rows))
-        problem: Problem
+        problem: Problem | None = None
         if solver == "dual":
             problem = self.dual()
-        elif not self.settings.is_tuned:
-            problem = self._given()
+        elif solver == "primal" and not tuned:
+            problem = self.primal(self.frozen())
         elif solver != "auto":
-            return self._grown(solver == "lowrank")
-        elif self._fits_dual(SMALL) or (self._fits_dual(MEDIUM) and self._is_rough(SIZES[0])):
+            return self._grown([solver == "lowrank"])
+        elif not tuned:
+            problem = self._exact()
+        elif self._fits_dual(SMALL) or (self._fits_dual(MEDIUM) and self._is_rough(SIZES[-1])):
             problem = self.dual()
-        else:
-            return self._grown(self._is_rough(SIZES[-1]))
+        if problem is None:
+            return self._grown([False, True] if self._is_rough(SIZES[-1]) else [False])
         return problem, choose(problem, self.settings)
+
+
+def _error(problem: Problem, choice: Choice) -> float:
+    return float(problem.errors(choice.kernel, [choice.regularization])[0])
 
 
 def choose(problem: Problem, settings: Settings, kernel: Kernel | None = None) -> list[Choice]:

@@ -36,7 +36,7 @@ def require_judgeable(problem: Problem, purpose: str) -> None:
         )
 
 
-def regularized(problem: Problem, settings: Settings, kernel: Kernel, rough: bool = False) -> Choice:
+def regularized(problem: Problem, settings: Settings, kernel: Kernel) -> Choice:
     """The kernel with its best regularisation."""
     if not settings.is_tuned:
         assert settings.regularization
@@ -46,7 +46,7 @@ def regularized(problem: Problem, settings: Settings, kernel: Kernel, rough: boo
     strengths = [settings.regularization] if settings.regularization else (trace * STRENGTHS).tolist()
     # Errors that are only rounding count as equal, and near-ties go to the stronger regularisation.
     exact = 1e-14 * shares_of(problem.table) @ np.square(problem.table[:, -1] - problem.frame.level)
-    errors = np.maximum(np.nan_to_num(problem.errors(kernel, strengths, rough), nan=np.inf), exact)
+    errors = np.maximum(np.nan_to_num(problem.errors(kernel, strengths), nan=np.inf), exact)
     best = int(np.argmax(errors <= errors.min() * (1 + 1e-4)))
     return Choice(kernel, strengths[best], float(errors[best]))
 
@@ -78,7 +78,7 @@ def ranked(problem: Problem, settings: Settings, lowest: int = 1) -> list[Choice
 
     def error(kernel: Kernel) -> float:
         if kernel not in tried:
-            choice = regularized(problem, settings, kernel, rough=True)
+            choice = regularized(problem, settings, kernel)
             tried[kernel] = choice._replace(error=choice.error * np.exp(margins.get(kernel.degree, 0)))
         return tried[kernel].error
 
@@ -91,7 +91,9 @@ def ranked(problem: Problem, settings: Settings, lowest: int = 1) -> list[Choice
 
     best = walk(problem.frame.kernel(settings.degree or 2))
     if settings.degree is None:
-        walk(replace(best, degree=3))
+        cubic = replace(best, degree=3)
+        if error(cubic) < error(best) or len(problem.table) <= FEW:
+            walk(cubic)
         if lowest == 1:
             error(replace(best, degree=1))
     # Rounding must not decide between kernels that are as good as each other.
