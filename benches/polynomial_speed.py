@@ -61,12 +61,12 @@ def nystroem(X, y, new):
     return make_pipeline(features, Ridge(len(X) * STRENGTH)).fit(X * ROOTS, y).predict(new * ROOTS)
 
 
-def gram_of_ours(X, y, new):
-    return our_gram(X, 0, 2, threads.count(-1))[0].copy()
+def gram_of_ours(X, y, new, step):
+    return our_gram(X[:, ::step], 0, 2, threads.count(-1))[0].copy()
 
 
-def gram_of_theirs(X, y, new):
-    return polynomial_kernel(X, degree=2, gamma=1, coef0=0.5)[0] + 0.75
+def gram_of_theirs(X, y, new, step):
+    return polynomial_kernel(X[:, ::step].copy(), degree=2, gamma=1, coef0=0.5)[0] + 0.75
 
 
 def resident(field):
@@ -114,8 +114,12 @@ TUNED = {
 
 
 def gram():
-    for count in 2_000, 8_000:
-        contest("Gram matrix", count, {"polynomial_kernel": gram_of_theirs, "ours": gram_of_ours}, same=True)
+    for count, step in (2_000, 1), (8_000, 1), (2_000, 8), (8_000, 8):
+        methods = {
+            "polynomial_kernel": partial(gram_of_theirs, step=step),
+            "ours": partial(gram_of_ours, step=step),
+        }
+        contest(f"Gram matrix of {len(GRID) // step} points", count, methods, same=True)
 
 
 def exact():

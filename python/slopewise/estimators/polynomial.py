@@ -1,8 +1,10 @@
 """The polynomial estimator."""
 
+import copy
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -163,10 +165,11 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, atomically, for ``slopewise.load``. A stream can be resumed from it exactly."""
         with self._lock:
-            # The fit is saved too, so that loading need not tune. Too few rows to tune on can still be saved.
+            solved = copy.copy(self)
+            # The fit is saved too, so that loading need not tune. Rows too few to tune on are saved alone.
             with suppress(ValueError):
-                self._solved()
-            super().save(path)
+                solved._state = replace(self._fitted(), fit=self._solved()[1])
+            FunctionalEstimator.save(solved, path)
 
     def _solved(self) -> tuple[State, Fit]:
         with self._lock:

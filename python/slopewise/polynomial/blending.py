@@ -6,6 +6,7 @@ import numpy as np
 
 from slopewise.design import WEIGHT, Design
 from slopewise.polynomial.fit import Fit, Polynomial
+from slopewise.polynomial.settings import Settings
 from slopewise.polynomial.tables import (
     clusters_of,
     features_of,
@@ -13,7 +14,7 @@ from slopewise.polynomial.tables import (
     members_by_size,
     shares_of,
 )
-from slopewise.polynomial.tuning import FEWEST, Choice, Problem
+from slopewise.polynomial.tuning import FEWEST, Choice, Problem, regularized
 from slopewise.solution import Solution
 
 DOUBTFUL, CLEAR = 2.0, 3.0  # standard errors between which the polynomial is phased in
@@ -50,14 +51,18 @@ def _share(problem: Problem, residuals: np.ndarray, departures: np.ndarray, clus
 
 def _contenders(choices: list[Choice], count: float) -> list[tuple[Choice, float]]:
     """The best few choices with weights, so that a narrow win on few rows does not decide alone."""
-    best = [choice for choice in choices if choice.kernel.degree > 1][:MOST_POLYNOMIALS]
+    best = [choice for choice in choices if 1 < choice.kernel.degree <= choices[0].kernel.degree][
+        :MOST_POLYNOMIALS
+    ]
     errors = np.array([choice.error for choice in best]).clip(1e-300)
     weights = (errors[0] / errors) ** (count / 8)
     kept = np.flatnonzero(weights > 0.1)
     return [(best[i], float(weights[i] / weights[kept].sum())) for i in kept]
 
 
-def blend(problem: Problem, choices: list[Choice], linear: Solution, design: Design) -> Fit:
+def blend(
+    problem: Problem, settings: Settings, choices: list[Choice], linear: Solution, design: Design
+) -> Fit:
     table, targets = problem.table, problem.table[:, -1]
     clusters = clusters_of(table, problem.grouped)
     seen, unseen = _linear_residuals(linear, design, table, clusters)
@@ -73,4 +78,12 @@ def blend(problem: Problem, choices: list[Choice], linear: Solution, design: Des
     errors = sum(own.weight * problem.residuals(own.kernel, own.regularization) for own in fit.polynomials)
     departures = fit.departures(targets - unseen, targets - errors)
     share = _share(problem, unseen, departures, clusters)
-    return replace(fit, share=share, residuals=unseen - share * departures) if share else plain
+    if not share:
+        return plain
+    # The gain must come from the higher orders, and not from a penalty that happens to suit the slope better.
+    straight = next((choice for choice in choices if choice.kernel.degree == 1), None)
+    straight = straight or regularized(problem, settings, replace(choices[0].kernel, degree=1))
+    rival = problem.residuals(straight.kernel, straight.regularization)
+    if not _share(problem, rival, rival - (unseen - departures), clusters):
+        return plain
+    return replace(fit, share=share, residuals=unseen - share * departures)

@@ -136,9 +136,11 @@ class Landmarks:
     def lift(self, frame: Frame, kernel: Kernel, threads: int) -> Any:
         """Takes the features to ones whose dot product is Nyström's approximation of the kernel."""
         roots = np.sqrt(frame.weights(kernel))
-        spectrum, vectors = decompose(gram(self.centres / roots, 2, self.code[1], threads))
+        centres = self.centres[: None if kernel.degree > 1 else 0]
+        spectrum, vectors = decompose(gram(centres / roots, 2, self.code[1], threads))
         live = spectrum > 1e-10 * spectrum.max(initial=0)
-        return linalg.block_diag(1.0, np.diag(roots), vectors[:, live] / np.sqrt(spectrum[live]))
+        higher = vectors[:, live] / np.sqrt(spectrum[live]) if len(centres) else self.centres[:, :0]
+        return linalg.block_diag(1.0, np.diag(roots), higher)
 
     def first(self, size: int) -> Self:
         return replace(self, centres=self.centres[: max(size - 1 - self.centres.shape[1], 0)])

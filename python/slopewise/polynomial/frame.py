@@ -29,6 +29,11 @@ class Kernel:
     scale: float = 0.25
 
 
+def refuse_overflow(squared_norm: float, degree: int) -> None:
+    if not squared_norm < 1e250 ** (1 / degree):
+        raise ValueError(f"powers of degree {degree} would overflow: lower it, rescale X, or standardize")
+
+
 def _orthonormal(term: Term, in_user_units: bool) -> sparse.sparray:
     """Takes a term's features to coordinates whose dot product is ∫XX′."""
     if isinstance(term, ScalarTerm):
@@ -107,7 +112,10 @@ class Frame:
 
     def kernel(self, degree: int) -> Kernel:
         """The kernel that is used unless the data chooses another: the paper's, if not standardised."""
-        return Kernel(degree) if self.standardized else Kernel(degree, 0.0, float(self.variances.sum()))
+        if self.standardized:
+            return Kernel(degree)
+        refuse_overflow(self.variances.sum(), degree)
+        return Kernel(degree, 0.0, float(self.variances.sum()))
 
     def weights(self, kernel: Kernel) -> np.ndarray:
         """Each score's weight in the kernel's inner product."""

@@ -8,15 +8,27 @@ from slopewise.polynomial.expansions import gram
 from slopewise.polynomial.frame import Frame, Kernel
 from slopewise.polynomial.tables import clusters_of, features_of, labels_of, members_by_size, shares_of
 
+ALTERNATIVES = (Kernel(2, 0.0), Kernel(2, 1e3), Kernel(3, 0.0))  # each stands for its highest order alone
 DRAWS = 999
-RUNS = 64
+RUNS = 32
 FEWEST = 12  # rows or groups
 
 
-def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> TestResult:
-    """The statistic is Σ eᵢ eⱼ Kᵢⱼ over pairs of rows in different clusters, in null standard deviations.
+def _n_scores(targets: np.ndarray, scores: np.ndarray, count: int) -> int:
+    """Twice what Schwarz's criterion asks for.
 
-    The e are residuals from least squares on the leading scores, and K holds the kernel's higher orders.
+    With too few, what is left of the slope looks like curvature; too many spread each error over other rows.
+    """
+    total, most = targets @ targets, min(count // 3, scores.shape[1])
+    left = (total - np.cumsum(np.r_[0, np.square(targets @ scores[:, :most])])).clip(1e-14 * total + 1e-300)
+    needed = int(np.argmin(count * np.log(left) + np.log(count) * np.arange(most + 1)))
+    return min(max(2 * needed, count // 12), most)
+
+
+def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> TestResult:
+    """The statistic is the largest over a few kernels K of Σ eᵢ eⱼ Kᵢⱼ, in its null standard deviations.
+
+    The e are residuals from least squares on the leading scores, and near neighbours do not count.
     Flipping each cluster's residuals together allows for unequal noise and for correlated neighbours.
     """
     clusters, distinct = clusters_of(table, grouped, RUNS), labels_of(table, False).max() + 1
@@ -27,7 +39,8 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
         )
     frame, roots = Frame.of(table, design, True), np.sqrt(shares_of(table))
     scores, targets = frame.scores(features_of(table)), roots * (table[:, -1] - frame.level)
-    linear = np.column_stack([roots, roots[:, None] * scores[:, : distinct // 3]])
+    linear = np.column_stack([roots, roots[:, None] * scores])
+    linear = linear[:, : 1 + _n_scores(targets, linear[:, 1:], distinct)]
 
     def residual(values: np.ndarray) -> np.ndarray:
         return values - linear @ (linear.T @ values)  # its columns are orthonormal
@@ -35,8 +48,6 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
     errors = residual(residual(targets))
     if errors @ errors <= 1e-12 * (targets @ targets) + (1e-14 * frame.level) ** 2:
         return TestResult(0.0, 1.0)
-    higher = gram(scores * np.sqrt(frame.weights(Kernel(3))), 2, 3, threads) * roots * roots[:, None]
-    higher = residual(residual(higher).T)
 
     # Bell and McCaffrey's correction gives each cluster's residuals the covariance of its errors.
     corrections = []
@@ -44,17 +55,29 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
         spectrum, vectors = np.linalg.eigh(np.eye(own.shape[1]) - linear[own] @ linear[own].mT)
         gains = np.where(spectrum > 1e-8, spectrum, np.inf) ** -0.5
         corrections.append((own, vectors * gains[:, None] @ vectors.mT))
-    corrected, form = np.empty(len(table)), higher.copy()
+    corrected = np.empty(len(table))
     for own, correction in corrections:
         corrected[own] = (correction @ errors[own, None])[..., 0]
-        block = own[:, :, None], own[:, None]
-        form[block] -= correction @ higher[block] @ correction
-
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (clusters.max() + 1, DRAWS))
+    signs = 2.0 * np.random.default_rng(0).integers(2, size=(clusters.max() + 1, DRAWS)) - 1
     draws = np.column_stack([errors, residual(corrected[:, None] * signs[clusters])]) / abs(errors).max()
-    statistics = np.einsum("ij,ij->j", draws, form @ draws) / np.einsum("ij,ij->j", draws, draws)
-    observed, null = statistics[0], statistics[1:]
-    if not null.std() > 1e-12 * abs(higher).max() + 1e-25:
-        return TestResult(0.0, 1.0)  # the curves allow no term beyond the linear ones
-    p_value = (1 + np.sum(null >= observed)) / (1 + DRAWS)
-    return TestResult(float((observed - null.mean()) / null.std()), float(p_value))
+    draws /= np.linalg.norm(draws, axis=0).clip(1e-300)
+
+    # Runs that meet are correlated across their border.
+    meet = (abs(clusters[:, None] - clusters) == 1) & (not grouped)
+
+    def standardised(kernel: Kernel) -> np.ndarray:
+        """The observed statistic, and then its draws."""
+        form = gram(scores * np.sqrt(frame.weights(kernel)), kernel.degree, kernel.degree, threads)
+        form *= roots * roots[:, None]
+        size, form = np.trace(form), residual(residual(form).T)
+        for own, correction in corrections:
+            block = own[:, :, None], own[:, None]
+            form[block] -= correction @ form[block] @ correction
+        form[meet] = 0
+        statistics = np.einsum("ij,ij->j", draws, form @ draws)
+        spread = statistics.std()
+        # Some curves, such as those with two values, allow no term beyond the linear ones.
+        return (statistics - statistics.mean()) / (spread if spread > 1e-12 * size else np.inf)
+
+    largest = np.max([standardised(kernel) for kernel in ALTERNATIVES], axis=0)
+    return TestResult(float(largest[0]), float(np.mean(largest >= largest[0] - 1e-9)))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -46,14 +47,15 @@ def surface(model: Any, term: str | None = None, ax: Axes | None = None) -> Axes
 
 
 def overview(model: Any, term: str | None = None, ax: Axes | None = None) -> Axes:
-    """The curve above the surface, on one scale of positions; only the curve if the fit is linear."""
+    """Splits a subplot into the curve above and the surface, which it returns; if linear, only the curve."""
     if model.degree_ == 1:
         return curve(model, term, ax)
     if ax is None:
-        ax = axes(None)
-        ax.figure.set_size_inches(6.4, 7)  # type: ignore[union-attr]
-    ax = surface(model, term, ax)
-    above = curve(model, term, ax.inset_axes((0, 1.12, 1, 0.4), sharex=ax))
-    above.set_xlabel("")
-    above.tick_params(labelbottom=False)
-    return ax
+        ax = plt.subplots(figsize=(6.4, 7), layout="constrained")[1]
+    if place := ax.get_subplotspec():
+        rows = place.subgridspec(2, 1, height_ratios=(2, 5))
+        ax.set_subplotspec(rows[1])
+        above = curve(model, term, ax.figure.add_subplot(rows[0], sharex=ax))
+        above.set_xlabel("")
+        above.tick_params(labelbottom=False)
+    return surface(model, term, ax)

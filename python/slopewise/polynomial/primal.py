@@ -29,31 +29,33 @@ def _same(own: Any, other: Any) -> bool:
 @stored
 @dataclass(frozen=True, eq=False)
 class FoldMoments:
-    """Each fold's cross-products of the features and, last, the response, with a sample of the rows."""
+    """Each fold's cross-products of the features and, last, the response, with a sample of the rows.
+
+    Rows go to the folds by group, or else by run; or by curve if they repeat, so that none is judged on its twin.
+    """
 
     frame: Frame
     expansion: Expansion
+    fold_by: str
     sums: np.ndarray
     sample: Sample = field(default_factory=Sample)
 
     @classmethod
-    def empty(cls, frame: Frame, expansion: Expansion) -> Self:
-        return cls(frame, expansion, np.zeros((FOLDS, expansion.size + 1, expansion.size + 1)))
+    def empty(cls, frame: Frame, expansion: Expansion, fold_by: str) -> Self:
+        return cls(frame, expansion, fold_by, np.zeros((FOLDS, expansion.size + 1, expansion.size + 1)))
 
-    def updated(
-        self, tables: Iterable[np.ndarray], grouped: bool, threads: int, folds: np.ndarray | None = None
-    ) -> Self:
-        """With more rows, whose tables it writes to. Unless ``folds`` says, they go by group or by run."""
+    def _folds(self, table: np.ndarray, scores: np.ndarray, first: int) -> np.ndarray:
+        if self.fold_by == "run":
+            return folds_by_run(first, len(table))
+        return (table[:, KEY] if self.fold_by == "group" else np.round(1000 * abs(scores[:, 0]))) % FOLDS
+
+    def updated(self, tables: Iterable[np.ndarray], threads: int) -> Self:
+        """With more rows, whose tables it writes their folds to."""
         sums, sample = self.sums.copy() if self.sample.offered else np.zeros(self.sums.shape), self.sample
         step = max(20_000_000_000 // sums[0].size, 1)
         for table in tables:
-            if grouped:
-                table[:, FOLD] = table[:, KEY] % FOLDS
-            elif folds is None:
-                table[:, FOLD] = folds_by_run(sample.offered, len(table))
-            else:
-                table[:, FOLD], folds = np.split(folds, [len(table)])
             scores, targets = self.frame.scores(features_of(table)), table[:, -1] - self.frame.level
+            table[:, FOLD] = self._folds(table, scores, sample.offered)
             for fold in range(FOLDS):
                 members = np.flatnonzero(table[:, FOLD] == fold)
                 for own in (members[part] for part in slabs(len(members), step)):

@@ -15,7 +15,7 @@ from slopewise.polynomial.frame import Frame, Kernel
 from slopewise.polynomial.primal import FoldMoments, Primal
 from slopewise.polynomial.settings import Settings
 from slopewise.polynomial.spectral import factorizes
-from slopewise.polynomial.tables import Rows, features_of, folds_by_run, gathered, labels_of
+from slopewise.polynomial.tables import Rows, features_of, gathered, labels_of
 from slopewise.polynomial.tuning import Choice, Problem
 
 SMALL = 1_000  # rows on which many kernels can be compared by their spectra
@@ -36,7 +36,7 @@ def refuse_oversize(settings: Settings, design: Design, count: int) -> None:
     most = most_dual_rows(settings, design)
     if settings.solver == "dual" and count > most:
         raise ValueError(
-            f"solver='dual' cannot solve for {count:,} rows in {resources.memory() / 2**30:.1f} GiB; "
+            f"solver='dual' cannot solve for {count:,} rows in {resources.memory() >> 20:,} MiB; "
             f"{most:,} rows would fit, and solver='auto', 'primal' or 'lowrank' takes any number"
         )
 
@@ -91,17 +91,10 @@ class Planner:
         table = self._sample[np.random.default_rng(0).permutation(len(self._sample))[:size]]
         return Landmarks.at(self._frame.scores(features_of(table)), self._frame, self._landmark_kernel)
 
-    def _folds(self) -> np.ndarray | None:
-        """Where rows repeat, those with one rare response share a fold, so that none is judged on its twin."""
-        if self.grouped or labels_of(self._sample, False).max() + 1 > 0.99 * len(self._sample):
-            return None
-        _, firsts, codes, counts = np.unique(self.rows.targets, True, True, True)
-        folds = folds_by_run(0, len(codes))
-        return np.where(counts[codes] <= len(codes) / 20, folds[firsts[codes]], folds)
-
     def _moments(self, expansion: Expansion) -> FoldMoments:
-        empty = FoldMoments.empty(self._frame, expansion)
-        return empty.updated(self.rows.tables(), self.grouped, self.threads, self._folds())
+        repeats = labels_of(self._sample, self.grouped).max() + 1 < 0.9 * len(self._sample)
+        fold_by = "group" if self.grouped else "curve" if repeats else "run"
+        return FoldMoments.empty(self._frame, expansion, fold_by).updated(self.rows.tables(), self.threads)
 
     def primal(self, moments: FoldMoments) -> Primal:
         return Primal(moments, self.settings.scheme, self.grouped, self.threads)

@@ -11,6 +11,7 @@ from slopewise.inputs import Chunk
 from slopewise.polynomial import resources, solvers, tuning
 from slopewise.polynomial.blending import blend
 from slopewise.polynomial.fit import Fit, Polynomial
+from slopewise.polynomial.frame import refuse_overflow
 from slopewise.polynomial.primal import FoldMoments, Primal
 from slopewise.polynomial.settings import Settings
 from slopewise.polynomial.tables import ChunkRows, HeldRows, Rows, features_of, gathered
@@ -26,10 +27,11 @@ TILE = 256  # rows that wait to be added to the moments together
 @stored
 @dataclass(eq=False)
 class State:
-    """Every method returns a new state; only ``fit`` is filled in, when it is first asked for.
+    """A state never changes once it is handed out, so a failure loses nothing.
 
-    ``linear`` is the linear estimator's stream of the same rows. ``held`` rows are not in ``moments`` yet, and
-    the warm-up is reviewed when there are more of them than ``checkpoint``.
+    ``linear`` is the linear estimator's stream of the same rows. ``held`` rows are not in ``moments`` yet,
+    and the warm-up is reviewed when there are more of them than ``checkpoint``. A stream has no ``fit``
+    until it is saved: it is solved when a result is asked for.
     """
 
     settings: Settings
@@ -41,6 +43,7 @@ class State:
     fit: Fit | None = None
 
     # Set on first use, and not saved. Without annotations, these are not fields.
+    _solved = None
     _problem = None
     _residuals = None
     _dimension = None
@@ -68,7 +71,7 @@ class State:
         moments = self.moments
         if moments is None and self.settings.solver != "dual":
             moments = self._planner(HeldRows(self.held), 1).frozen()
-        moments = moments and FoldMoments.empty(moments.frame, moments.expansion)
+        moments = moments and FoldMoments.empty(moments.frame, moments.expansion, moments.fold_by)
         return replace(self.empty(self.settings, self.design, self.linear.emptied()), moments=moments)
 
     def _redesigned(self, design: Design) -> Self:
@@ -92,15 +95,12 @@ class State:
     def _holding(self, rows: Rows, places: slice) -> Self:
         """With some more rows held."""
         held = np.concatenate([self.held, *rows.tables(places)])
-        if not self.settings.standardize and len(held) > len(self.held):
-            # Rows that would overflow are refused as they come, or no later fit could succeed.
-            pairs = zip(self.design.terms, self.design.places, strict=True)
-            for term, place in pairs:
-                size = abs(features_of(held[len(self.held) :])[:, place]).max() * len(term.columns)
-                if size > 1e140 ** (1 / self.settings.highest_degree):
-                    raise ValueError(
-                        f"the powers of {term.name!r} would overflow: lower the degree, rescale it, or standardize"
-                    )
+        # Rows that would overflow are refused as they come, or no later fit could succeed.
+        if not self.settings.standardize:
+            latest = features_of(held[len(self.held) :])
+            refuse_overflow(
+                np.square(latest).sum(1).max(initial=0) * self.design.size, self.settings.highest_degree
+            )
         return replace(self, held=held)
 
     def _flushed(self, threads: int, rows: Rows | None = None, start: int = 0) -> Self:
@@ -108,7 +108,7 @@ class State:
         assert self.moments
         sources = [HeldRows(self.held).tables(), *([rows.tables(slice(start, None))] if rows else [])]
         tables = (table for source in sources for table in source)
-        moments = self.moments.updated(tables, self.linear.grouped, threads)
+        moments = self.moments.updated(tables, threads)
         return replace(self, held=self.held[:0].copy(), moments=moments)
 
     def _fed(self, rows: Rows, threads: int) -> Self:
@@ -145,7 +145,7 @@ class State:
             new = replace(new, moments=problem.moments)
         else:
             new = replace(new, held=gathered(rows) if isinstance(problem, Primal) else problem.table)
-        new._settle(problem, choices, threads)
+        new.fit = new._settled(problem, choices, threads)
         return new
 
     def merged(self, other: Self, threads: int) -> Self:
@@ -172,21 +172,22 @@ class State:
                 self._problem = planner.dual() if is_dual else planner.solve()[0]
         return self._problem
 
-    def _settle(self, problem: Problem, choices: list[Choice], threads: int) -> None:
+    def _settled(self, problem: Problem, choices: list[Choice], threads: int) -> Fit:
+        self._problem = problem
         if self.settings.blends:
-            fit = blend(problem, choices, self.linear.solution(threads), self.design)
-        else:
-            fit = Fit(problem.name, problem.frame, (Polynomial.of(problem, choices[0]),))
-        self._problem, self.fit = problem, fit
+            return blend(problem, self.settings, choices, self.linear.solution(threads), self.design)
+        return Fit(problem.name, problem.frame, (Polynomial.of(problem, choices[0]),))
 
     def solution(self, threads: int) -> Fit:
-        """The fit, kept until more rows come."""
-        if self.fit is None and self.moments:
-            self._settle(self.problem(threads), solvers.choose(self.problem(threads), self.settings), threads)
-        elif self.fit is None:
-            self._settle(*self._planner(HeldRows(self.held), threads).solve(), threads)
-        assert self.fit
-        return self.fit
+        if fit := self.fit or self._solved:
+            return fit
+        if self.moments:
+            problem = self.problem(threads)
+            choices = solvers.choose(problem, self.settings)
+        else:
+            problem, choices = self._planner(HeldRows(self.held), threads).solve()
+        self._solved = self._settled(problem, choices, threads)
+        return self._solved
 
     def residuals(self, threads: int) -> np.ndarray:
         """Out of sample, for all the rows or a sample of them."""

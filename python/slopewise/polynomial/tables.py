@@ -42,10 +42,6 @@ class ChunkRows:
         weights = self.chunk.weights
         return np.arange(len(self.chunk.targets)) if weights is None else np.flatnonzero(weights)
 
-    @property
-    def targets(self) -> np.ndarray:
-        return self.chunk.targets[self._counted, 0]
-
     def __len__(self) -> int:
         return len(self._counted)
 
@@ -75,10 +71,6 @@ class HeldRows:
     """A table in memory, read as a chunk is."""
 
     table: np.ndarray
-
-    @property
-    def targets(self) -> np.ndarray:
-        return self.table[:, -1]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -113,7 +105,18 @@ def labels_of(table: np.ndarray, grouped: bool) -> np.ndarray:
 def clusters_of(table: np.ndarray, grouped: bool, runs: int = RUNS) -> np.ndarray:
     """Numbers the sets of rows that can be taken as independent: groups, or else runs of neighbours."""
     labels = labels_of(table, grouped)
-    return labels if grouped else labels * min(runs, labels.max() + 1) // (labels.max() + 1)
+    count = labels.max() + 1
+    if grouped or count <= runs:
+        return labels
+    # A run ends where neighbours differ most, which tends to keep a subject's visits together.
+    features = features_of(table)[np.unique(labels, return_index=True)[1]]
+    features = features - features[0]
+    spreads = features.std(0)
+    steps = np.square(np.diff(features, axis=0) / np.where(spreads > 0, spreads, 1)).sum(1)
+    ends, reach = np.arange(1, runs) * count // runs, count // (3 * runs)
+    near = ends[:, None] + np.arange(-reach, reach + 1)
+    ends = near[np.arange(runs - 1), np.round(steps[near - 1], 4).argmax(1)]
+    return np.searchsorted(ends, labels, side="right")
 
 
 def members_by_size(labels: np.ndarray) -> list[np.ndarray]:

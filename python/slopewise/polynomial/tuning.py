@@ -95,7 +95,7 @@ def ranked(problem: Problem, settings: Settings, lowest: int = 1) -> list[Choice
         if error(cubic) < error(best) or len(problem.table) <= FEW:
             walk(cubic)
         if lowest == 1:
-            error(replace(best, degree=1))
+            walk(replace(best, degree=1))
     # Rounding must not decide between kernels that are as good as each other.
     least = max(min(choice.error for choice in tried.values()), 1e-300)
     return sorted(tried.values(), key=lambda choice: np.round(choice.error / least, 4))

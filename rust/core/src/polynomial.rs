@@ -66,6 +66,10 @@ impl Powers {
     /// Sets `out`, which is column-major, to the powers of `left × rightᵀ`.
     fn of_products(self, mut out: MatMut<f64>, left: MatRef<f64>, right: MatRef<f64>) {
         faer::linalg::matmul::matmul(out.rb_mut(), Accum::Replace, left, right.transpose(), 1.0, Par::Seq);
+        self.apply_to(out);
+    }
+
+    fn apply_to(self, out: MatMut<f64>) {
         Arch::new().dispatch(
             #[inline(always)]
             || {
@@ -92,14 +96,14 @@ pub fn gram(scores: Scores, powers: Powers, out: &mut [f64], threads: usize) -> 
     }
     threads::map(threads, work, strips, |(first, mut square, mut below, mut right)| {
         let (own, later) = scores.get(first.., ..).split_at_row(square.ncols());
-        powers.of_products(square.rb_mut(), own, own);
-        mirror(square);
-        let mut scratch = Mat::zeros(TILE.min(later.nrows()), own.nrows());
+        square.fill(0.0);
+        add_gram(square.rb_mut(), own, 1);
+        mirror(square.rb_mut());
+        powers.apply_to(square);
         for start in (0..later.nrows()).step_by(TILE) {
             let height = TILE.min(later.nrows() - start);
-            let mut tile = scratch.as_mut().subrows_mut(0, height);
+            let mut tile = below.rb_mut().subrows_mut(start, height);
             powers.of_products(tile.rb_mut(), later.subrows(start, height), own);
-            below.rb_mut().subrows_mut(start, height).copy_from(tile.rb());
             right.rb_mut().subcols_mut(start, height).copy_from(tile.rb().transpose());
         }
     });
