@@ -121,6 +121,14 @@ def test_one_timestamp_gives_a_curve_a_day():
     assert_array_equal(curves.X, np.arange(72).reshape(3, 24))
 
 
+def test_a_curve_that_runs_past_midnight_is_not_folded_into_one_day():
+    table = pd.DataFrame(
+        {"run": 1, "time": pd.date_range("2024-02-28 22:00", periods=5, freq="h"), "value": 0}
+    )
+    with pytest.raises(ValueError, match="readings on both 2024-02-28 and 2024-02-29"):
+        sw.curves_from_long(table, "run", "time", "value")
+
+
 def test_repeated_readings_are_refused_unless_averaged(frame):
     with pytest.raises(
         ValueError, match=r"the curve day='1' has two readings at hour = .*average_repeats=True"

@@ -52,6 +52,8 @@ class DelimitedTable(Table):
         self._block_bytes = BLOCK_BYTES
         with self._open("utf-8") as (stream, _):
             start = stream.read(BLOCK_BYTES)
+        if not start:
+            raise ValueError(f"{name} is empty")
         while start[-1:] >= b"\x80":  # Ends the sample between characters.
             start = start[:-2]
         self._encoding = (
@@ -177,7 +179,7 @@ class DelimitedTable(Table):
             line = first + _count_lines(data[: error.start + 1]) - 1
             raise ValueError(f"{self.place} {line} is not UTF-8 text; give the file's --encoding") from error
         if '" ' in text:
-            text = re.sub(rf'" +(?=[{self.separator}\r\n]|$)', '"', text)
+            text = re.sub(rf'" +(?=[{re.escape(self.separator)}\r\n]|$)', '"', text)
         rows, lines = [], []
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=self.separator, skipinitialspace=True, strict=True
@@ -185,7 +187,7 @@ class DelimitedTable(Table):
         line = first
         try:
             for row in reader:
-                if any(map(str.strip, row)):
+                if any(map(str.strip, row)) and not self._is_header(row):
                     if len(row) < self._named or any(map(str.strip, row[len(self.header.names) :])):
                         raise ValueError(
                             f"{self.place} {line} has {len(row)} cell{'s' * (len(row) > 1)} "
@@ -199,6 +201,13 @@ class DelimitedTable(Table):
             raise ValueError(f"{self.place} {line} has a quote out of place ({error})") from error
         columns = [pa.array([row[column] for row in rows], pa.string()) for column in request.columns]
         return pa.record_batch(columns, names=list(map(str, request.columns))), np.array(lines, dtype=int)
+
+    def _is_header(self, row: list[str]) -> bool:
+        """Files that were joined end to end repeat their header."""
+        names = self.header.names
+        return len(row) == len(names) and all(
+            cell.strip('\ufeff" ') == name for cell, name in zip(row, names, strict=True)
+        )
 
     def _refuse_totals(self, last: Block) -> None:
         span, data = last
@@ -273,6 +282,8 @@ def _find_header(
                 break
     if best is None:
         raise ValueError(f"{table} is empty")
+    if not best[0][0] and "\0" in "".join(lines[:_TITLE_ROWS]):
+        raise ValueError(f"{table} is not CSV, Parquet or a workbook; if it is text, give its --encoding")
     if len(best[3]) == 1:
         raise ValueError(
             f"{table} has one column, {best[3][0][:60]!r}; if it is a table, give its --separator"

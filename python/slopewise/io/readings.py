@@ -38,6 +38,7 @@ class Readings:
         self._remarks = remarks
         self._places: list[str] = []
         self._date_format: str | None = None
+        self._has_clock = False
         self._text = list(dict.fromkeys([*layout.by, *layout.labels, *layout.ids]))
         self._width = len(layout.curves) + len(layout.scalars)
         self._ranks = ", ".join(f"rank{index}" for index in range(len(layout.by)))
@@ -45,7 +46,9 @@ class Readings:
             *(f"text{index} VARCHAR" for index in range(len(self._text))),
             *(f"number{index} DOUBLE" for index in range(self._width)),
         ]
-        database.execute(f"CREATE TABLE readings (origin BIGINT, position DOUBLE, {', '.join(columns)})")
+        database.execute(
+            f"CREATE TABLE readings (origin BIGINT, position DOUBLE, day VARCHAR, {', '.join(columns)})"
+        )
 
     def add(self, watched: Watched) -> None:
         """Stores a table's readings, and counts those that belong nowhere."""
@@ -55,6 +58,7 @@ class Readings:
         self._places.append(table.place)
         self._date_format = table.dialect.date_format
         clock = any(re.search(CLOCK, cell) for cell in table.sample([table.header.column(along)]))
+        self._has_clock |= clock
         numbers = [*layout.curves, *layout.scalars, *([] if clock else [along])]
         text = [*self._text, *([along] if clock else [])]
         for rows in table.read([table.header.column(name) for name in numbers], text, progress):
@@ -70,7 +74,8 @@ class Readings:
                 if lacking := np.count_nonzero(usable & ~has):
                     self._remarks.skipped[f"readings with no {name}"] += int(lacking)
                 usable &= has
-            columns = [start + rows.lines, position, *labels, *rows.numbers.T[: self._width]]
+            day = _day(rows.text[along]) if clock else pa.nulls(len(rows), pa.string())
+            columns = [start + rows.lines, position, day, *labels, *rows.numbers.T[: self._width]]
             batch = pa.table(columns, names=[str(index) for index in range(len(columns))])
             self._database.from_arrow(batch.filter(usable)).insert_into("readings")
 
@@ -98,6 +103,8 @@ class Readings:
             )
             joins.append(f"JOIN ranks{index} USING (text{index})")
         execute(f"CREATE VIEW ranked AS FROM readings {' '.join(joins)}")
+        if self._has_clock:
+            self._refuse_several_days()
         if not layout.fewest_readings:
             self._choose_grid()
 
@@ -119,8 +126,21 @@ class Readings:
         text = rows.text[name]
         if name in self.layout.by and fold(name) == fold(str(self.layout.along)):
             # One timestamp gives both the day that a curve covers and the time along it.
-            text = pc.replace_substring_regex(text, CLOCK + ".*", "")
+            text = _day(text)
         return to_labels(text, table.dialect) if name in (*self.layout.by, *self.layout.labels) else text
+
+    def _refuse_several_days(self) -> None:
+        """Hours of the day would fold the days of such a curve onto one another."""
+        query = (
+            f"SELECT min(origin) AS first, min(day), max(day) FROM ranked GROUP BY {self._ranks} "
+            "HAVING min(day) <> max(day) ORDER BY first LIMIT 1"
+        )
+        if found := self._database.execute(query).fetchone():
+            raise ValueError(
+                f"{self._locate(found[0])}, column {self.layout.along!r}: this curve has readings on both "
+                f"{found[1]} and {found[2]}; add that column to --by for a curve a day, or give positions as "
+                "numbers, such as the hours since a curve began"
+            )
 
     def _choose_grid(self) -> None:
         """The positions that the curves share or, if each has its own, as many even ones as is typical."""
@@ -172,6 +192,10 @@ class Readings:
     def _locate(self, origin: int) -> str:
         table, line = divmod(origin, 1 << _LINE_BITS)
         return f"{self._places[table]} {line}"
+
+
+def _day(timestamps: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(timestamps, CLOCK + ".*", "")
 
 
 @contextmanager
