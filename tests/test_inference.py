@@ -43,6 +43,14 @@ def test_the_test_holds_its_level(kind):
     assert 0.02 <= np.mean(np.array(p_values) < 0.05) <= 0.08
 
 
+def test_the_test_sees_an_effect_that_no_single_point_shows():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 1)) + 0.01 * rng.standard_normal((300, 24))
+    model = sw.FunctionalRegressor().fit(X, X.mean(1) + rng.standard_normal(300))
+    assert covered(model.band(simultaneous=True), 0) == 1
+    assert model.test().p_value < 1e-6
+
+
 def test_the_simultaneous_band_on_independent_errors_is_sidaks():
     deviations = np.sqrt(10) * np.r_[np.eye(10), -np.eye(10)]
     draws = Draws(np.zeros(10), np.zeros(10), deviations, np.inf, False, np.eye(10))
@@ -120,4 +128,5 @@ def test_plots_draw_the_models_own_numbers(model):
     marked = [segment[:, 0].mean() for segment in ax.collections[-1].get_segments()]
     np.testing.assert_allclose(marked, [6, 18], atol=1)
     np.testing.assert_array_equal(model.plot_history().lines[1].get_ydata(), model.history_[1000])
+    assert model.plot_history(at=[6]).lines[0].get_ydata()[0] == model.history_[100][6]
     plt.close("all")

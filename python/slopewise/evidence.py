@@ -9,7 +9,6 @@ from scipy import linalg
 STRENGTHS = 10.0 ** np.linspace(-14, 4, 181)
 # Scores are on the scale of −2 log likelihood.
 PLAUSIBLE = 3.841  # the 95% point of χ²₁
-CLEARLY_WORSE = 6.0
 CAUTION = 1.4  # generalised cross-validation's price for a degree of freedom, raised against overfitting
 UNDERSMOOTH = 0.1
 
@@ -77,10 +76,10 @@ class Spectra:
             scores += penalised / dispersion
             errors = residual / dispersion + 2 * CAUTION * spent
         # Where the prior suits the slope badly, as in unmixing spectra, the evidence smooths too much. Fits
-        # that cross-validation finds clearly worse than a less smoothed one are ruled out.
+        # whose cross-validated squared error is a tenth worse than a less smoothed one's are ruled out.
         errors[np.isinf(scores)] = np.inf
         best = _lowest(errors)
-        scores[(errors > errors[best] + CLEARLY_WORSE) & (spent < spent[best])] = np.inf
+        scores[(errors > errors[best] + max(6, count / 10)) & (spent < spent[best])] = np.inf
         return scores, spent
 
     def best(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
@@ -88,11 +87,13 @@ class Spectra:
         row, column = _lowest(self._scores(scales, response)[0])
         return float(STRENGTHS[column]), scales[row]
 
-    def undersmoothed(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
+    def undersmoothed(self, scales: Sequence[float], response: Response, wary: bool) -> tuple[float, float]:
         """A tenth of the weakest strength that the evidence finds plausible, and its length scale."""
         scores, spent = self._scores(scales, response)
         row = _lowest(scores)[0]
         strength = UNDERSMOOTH * STRENGTHS[scores[row] <= scores[row].min() + PLAUSIBLE].min()
+        if not wary:
+            return float(strength), scales[row]
         # A few rows can miss even a large slope with a few waves in it. Their band must leave room for one.
         fewest = min(9 / (1 + response.count / 2000), response.count / 4, 0.8 * spent[row, 0])
         return float(min(strength, STRENGTHS[spent[row] >= fewest].max())), scales[row]

@@ -76,7 +76,19 @@ class SmoothedFit:
         return max(1 - moments.residual(self.estimate, self.column) / total, 0) if total > 0 else None
 
     @cached_property
+    def _weak(self) -> Penalties:
+        return self.smoother.undersmooth(self.response, self.penalties, self.fixed)
+
+    @cached_property
     def draws(self) -> Draws:
+        return self._draws(self._weak)
+
+    @cached_property
+    def test_draws(self) -> Draws:
+        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed, wary=False)
+        return self.draws if weak == self._weak else self._draws(weak)
+
+    def _draws(self, weak: Penalties) -> Draws:
         n_replicas = self.learner.replicas.shape[1] if isinstance(self.learner, Newton) else None
         n_units = self.learner.n_units
         _refuse_too_few(n_units, self.count, self.grouped, n_replicas)
@@ -85,7 +97,6 @@ class SmoothedFit:
             raise ValueError(
                 f"with these covariates, intervals need at least {needed} rows; got {self.count}"
             )
-        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed)
         centre = self.smoother.solve(self.response.cross, weak)
         deviations = self.learner.draws(self.smoother, weak, centre, self.column, self.threads)
         dof = 1 / (1 / (n_units - 1) + 1 / (n_replicas or np.inf))
@@ -111,6 +122,10 @@ class KernelFit:
         deviations, n_units = self.averages[:, 1:].T - self.estimate, self.learner.n_units
         _refuse_too_few(n_units, self.count, self.grouped, len(deviations))
         return Draws(self.estimate, self.estimate, deviations, n_units - 1 if self.grouped else np.inf, True)
+
+    @property
+    def test_draws(self) -> Draws:
+        return self.draws
 
 
 Fit = SmoothedFit | KernelFit

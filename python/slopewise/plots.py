@@ -62,12 +62,26 @@ def slope(
     return ax
 
 
-def convergence(model: Any, term: str | None = None, response: Any = None, ax: Axes | None = None) -> Axes:
-    """The slope at each row count of ``history=``, from light to dark."""
+def convergence(
+    model: Any, term: str | None = None, response: Any = None, ax: Axes | None = None, at: Any = None
+) -> Axes:
+    """The slope at each row count of ``history=``, light to dark; or its paths ``at`` the nearest grid points."""
     history = model.slope_history(term, response)
     if not history:
         raise ValueError("the model has no history: pass row counts, such as history=[1000, 10_000]")
     ax, grid = axes(ax), model.curves_[term or next(iter(model.curves_))]
+    if at is not None:
+        for point in abs(grid - np.reshape(at, (-1, 1))).argmin(1):
+            ax.plot(
+                list(history),
+                [values[point] for values in history.values()],
+                ".-",
+                label=f"{grid[point]:.4g}",
+            )
+        _label(ax, model, term, response)
+        ax.set(xlabel="rows seen")
+        ax.legend(frameon=False, fontsize="small", title="position")
+        return ax
     colours = plt.colormaps["viridis_r"](np.linspace(0.12, 1, len(history)))
     for i, ((count, values), colour) in enumerate(zip(history.items(), colours, strict=True)):
         named = i % (1 + len(history) // 9) == 0 or i == len(history) - 1

@@ -174,12 +174,17 @@ class Smoother:
                 break
         return chosen
 
-    def undersmooth(self, response: Response, best: Penalties, fixed: Penalties) -> Penalties:
-        """The penalties for bands: weak enough that their bias is small beside their spread."""
+    def undersmooth(
+        self, response: Response, best: Penalties, fixed: Penalties, wary: bool = True
+    ) -> Penalties:
+        """The penalties for bands: weak enough that their bias is small beside their spread.
+
+        A test need not be ``wary`` of slopes that the data cannot show: a zero slope has no bias.
+        """
         weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
         for name in (name for name in self.curves if name not in fixed):
             spectra, alone = self._alone(name, response, best)
-            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES, alone))
+            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES, alone, wary))
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:

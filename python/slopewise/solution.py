@@ -1,13 +1,15 @@
 """What a stream has learned, smoothed: the coefficients of every response, and predictions from them."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from slopewise.design import VALUES, Design, slabs
-from slopewise.features import Reader, ScalarTerm
+from slopewise.features import CurveTerm, Reader, ScalarTerm
 from slopewise.fits import Fit, KernelFit, SmoothedFit
-from slopewise.inference import Draws
+from slopewise.inference import Draws, TestResult
 from slopewise.inputs import Source
 from slopewise.learned import Lane, Learned
 from slopewise.learners.base import faded_count
@@ -81,16 +83,24 @@ class Solution:
         term, place = self.design.find(name)
         return (term.readout(at) @ self.coefficients[place]).T
 
-    def draws(self, name: str | None, output: int, readout: np.ndarray) -> Draws:
+    def draws(self, name: str | None, output: int, readout: Any, testing: bool = False) -> Draws:
         """Draws of ``readout @ coefficients`` for one term."""
         (term, features), fit = self.design.find(name), self.fit(output)
-        place, draws = self.place(output, features), fit.draws
+        place, draws = self.place(output, features), fit.test_draws if testing else fit.draws
         self._refuse_missing_class()
         if not term.is_known(fit.known[place]) or self._is_collinear(term.name, output):
             raise ValueError(
                 f"term {term.name!r} is constant or collinear with others, so it has no interval"
             )
         return draws.of(place, readout)
+
+    def test(self, name: str | None, output: int) -> TestResult:
+        term = self.design.find(name)[0]
+        readout = term.readout()
+        if isinstance(term, CurveTerm):
+            # Neighbouring points can be too alike to tell apart while their total effect is beyond doubt.
+            readout = sparse.vstack([readout, term.grid.weights[None] @ readout], format="csr")
+        return self.draws(name, output, readout, testing=True).test()
 
     def _refuse_missing_class(self) -> None:
         sample = self.learned.sample

@@ -60,7 +60,7 @@ def describe(title: str, solution: Solution, responses: list[Any], level: float)
                     term.size,
                     spent[term.name] / solution.loss.outputs if term.name in spent else None,
                 )
-            p_value = draws.test().p_value if draws else None
+            p_value = solution.test(term.name, output).p_value if draws else None
             dof = None if dof is None else round(dof, 1)
             terms.append(
                 {"term": term.name, **which, "basis": basis, "degrees of freedom": dof, "p-value": p_value}

@@ -9,7 +9,7 @@ from slopewise.design import Design
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.description import describe
 from slopewise.features import CurveTerm, ScalarTerm
-from slopewise.inference import Band, Draws, Interval, TestResult
+from slopewise.inference import Band, Interval, TestResult
 from slopewise.inputs import Chunk, Source, keys_of, offsets_of, weights_of
 from slopewise.losses import Loss
 from slopewise.recipe import Recipe
@@ -165,14 +165,6 @@ class LinearEstimator(FunctionalEstimator):
         slopes = self._solution().slopes(term, None if at is None else np.ravel(at))
         return self._per_response(slopes if at is None else slopes.reshape(-1, *np.shape(at)), response)
 
-    def _draws(
-        self, term: str | None, response: Any, at: np.ndarray | None = None
-    ) -> tuple[np.ndarray, Draws]:
-        solution = self._solution()
-        own = solution.design.find(term)[0]
-        places = np.array(own.labels) if isinstance(own, ScalarTerm) else own.grid.points.copy()
-        return places if at is None else at, solution.draws(term, self._output(response), own.readout(at))
-
     def band(
         self,
         level: float = 0.95,
@@ -187,8 +179,11 @@ class LinearEstimator(FunctionalEstimator):
 
         ``method="se"`` takes a multiple of the standard error; ``"quantile"`` takes quantiles of the draws.
         """
-        places, draws = self._draws(term, response, None if at is None else np.ravel(at).astype(float))
-        return Band(places, draws.estimate, *draws.limits(level, simultaneous, method))
+        solution, at = self._solution(), None if at is None else np.ravel(at).astype(float)
+        own = solution.design.find(term)[0]
+        draws = solution.draws(term, self._output(response), own.readout(at))
+        places = np.array(own.labels) if isinstance(own, ScalarTerm) else own.grid.points.copy()
+        return Band(places if at is None else at, draws.estimate, *draws.limits(level, simultaneous, method))
 
     def effect(
         self,
@@ -217,8 +212,8 @@ class LinearEstimator(FunctionalEstimator):
         )
 
     def test(self, term: str | None = None, response: Any = None) -> TestResult:
-        """Tests that a term is zero everywhere, by the largest standardised slope."""
-        return self._draws(term, response)[1].test()
+        """Tests that a term is zero everywhere, by the largest standardised slope or total effect."""
+        return self._solution().test(term, self._output(response))
 
     def novelty(self, X: Any) -> np.ndarray:
         """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
@@ -245,8 +240,10 @@ class LinearEstimator(FunctionalEstimator):
 
         return plots.slope(self, term, response, level, ax)
 
-    def plot_history(self, term: str | None = None, response: Any = None, ax: "Axes | None" = None) -> "Axes":
+    def plot_history(
+        self, term: str | None = None, response: Any = None, ax: "Axes | None" = None, at: Any = None
+    ) -> "Axes":
         """Draws how the slope converged; see ``slopewise.plots.convergence``."""
         from slopewise import plots
 
-        return plots.convergence(self, term, response, ax)
+        return plots.convergence(self, term, response, ax, at)

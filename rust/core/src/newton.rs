@@ -10,7 +10,7 @@ use pulp::Arch;
 use crate::error::{Error, Result, require};
 use crate::linalg::{add_gram, add_scaled, dot, mirror, solve_definite};
 use crate::loss::{Expander, Loss, Tally};
-use crate::multipliers::{Law, Multipliers};
+use crate::multipliers::{Law, Multipliers, mix};
 use crate::optimum::{Quadratic, minimise};
 use crate::replicas::Replicas;
 use crate::rows::Rows;
@@ -64,6 +64,8 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
         state.point[estimated + 1] = count;
         let working = &mut scratch[..rows.count() * loss.outputs() * size];
 
+        let diagonal = |moments: &[f64]| (0..unknowns).map(|j| moments[j * (size + 1)]).collect::<Vec<_>>();
+        let known = diagonal(state.moments);
         let earlier = (loss != Loss::Squared).then(|| state.moments.to_vec());
         let mut around = state.point.to_vec();
         let mut tally = state.step(&rows, &around, working, settings)?;
@@ -83,7 +85,18 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
         trail.extend(around);
         add_scaled(state.tally, 1.0, &tally.to_array());
         state.point[estimated] = next_scale(loss, state.point[estimated], &rows, tally, state.tally[0]);
-        state.perturb(&rows, working, settings);
+        // Residuals after the step are too small by the rows' mean leverage.
+        let leverage = (rows.features as f64 / count).min(0.5);
+        state.perturb(&rows, working, settings, |i| rows.row(i).key, (1.0 - leverage).sqrt().recip());
+
+        // A tile that brings much of what is known of some feature, such as a new level or a sensor that has
+        // woken, has its runs' scores fitted away. That share of the variance is restored row by row.
+        let shares = known.iter().zip(diagonal(state.moments)).map(|(before, after)| 1.0 - before / after);
+        let share = shares.fold(0.0, f64::max);
+        if share > 0.11_f64.max(2.1 * tally.weight / state.tally[0]) {
+            let first = mix(rows.row(0).key ^ mix(count as u64));
+            state.perturb(&rows, working, settings, |i| first.wrapping_add(i as u64), share.sqrt());
+        }
     }
     mirror(MatMut::from_column_major_slice_mut(state.moments, size, size));
     Ok(trail)
@@ -118,7 +131,14 @@ impl State<'_> {
     }
 
     /// Sums the scores of each run of rows that share a key, and hands them to the replicas.
-    fn perturb(&mut self, rows: &Rows, working: &[f64], settings: &Settings) {
+    fn perturb(
+        &mut self,
+        rows: &Rows,
+        working: &[f64],
+        settings: &Settings,
+        key: impl Fn(usize) -> u64,
+        factor: f64,
+    ) {
         let (estimates, outputs) = (&self.point[..self.point.len() - 2], settings.loss.outputs());
         let (count, unknowns) = (self.replicas.len() / estimates.len(), outputs * rows.features);
         if count == 0 {
@@ -130,8 +150,8 @@ impl State<'_> {
             || {
                 let own_rows = working.chunks_exact(outputs * (unknowns + rows.targets()));
                 for (index, own_rows) in own_rows.enumerate() {
-                    if keys.last() != Some(&rows.row(index).key) {
-                        keys.push(rows.row(index).key);
+                    if keys.last() != Some(&key(index)) {
+                        keys.push(key(index));
                         scores.resize(keys.len() * estimates.len(), 0.0);
                     }
                     let own = &mut scores[(keys.len() - 1) * estimates.len()..];
@@ -145,16 +165,13 @@ impl State<'_> {
                 }
             },
         );
-        // Residuals after the step are too small by the rows' mean leverage.
-        let leverage = rows.features as f64 / self.point[estimates.len() + 1];
-        let inflation = (1.0 - leverage.min(0.5)).sqrt().recip();
         let values = MatMut::from_column_major_slice_mut(self.replicas, count, estimates.len());
         Replicas { values, first: 0, multipliers: Multipliers { law: Law::Sign, seed: settings.seed } }
             .advance(
                 MatRef::from_column_major_slice(&scores, estimates.len(), keys.len()),
                 |step| keys[step],
                 &mut vec![0.0; keys.len() * count],
-                |_, _, own| own.fill(inflation),
+                |_, _, own| own.fill(factor),
             );
     }
 }

@@ -1,0 +1,183 @@
+//! Each inner loop against a plain scalar version of itself.
+
+use ndarray::{Array1, Array2, ShapeBuilder, array, s};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use pulp::Arch;
+use slopewise_core::Error;
+use slopewise_core::error::RowProblem;
+use slopewise_core::loss::{Expander, Loss};
+use slopewise_core::multipliers::{Law, Multipliers, mix};
+use slopewise_core::projection::Projector;
+use slopewise_core::rows::{LEADING, Rows};
+use slopewise_core::{jackknife, kernel_step, moments, newton};
+
+fn noise(seed: u64, shape: (usize, usize)) -> Array2<f64> {
+    let uniform = |(i, j)| (mix(mix(seed) ^ (i * shape.1 + j) as u64) >> 11) as f64 / (1_u64 << 53) as f64;
+    Array2::from_shape_fn(shape, uniform) - 0.5
+}
+
+/// Rows with positive weights, no offset, and keys that run in threes.
+fn table(seed: u64, rows: usize, features: usize) -> Array2<f64> {
+    let mut table = noise(seed, (rows, LEADING + features + 1));
+    for (i, mut row) in table.rows_mut().into_iter().enumerate() {
+        (row[0], row[1], row[2]) = (0.06 + row[0] / 10.0, 0.0, (i / 3) as f64);
+    }
+    table
+}
+
+fn rows<'a>(table: &'a Array2<f64>, origin: &'a [f64]) -> Rows<'a> {
+    Rows::new(table.as_slice().unwrap(), table.ncols(), origin, origin.len() - 1).unwrap()
+}
+
+fn cross_products(table: &Array2<f64>) -> Array2<f64> {
+    let values = table.slice(s![.., LEADING..]);
+    (&values.t() * &table.column(0)).dot(&values)
+}
+
+fn assert_close<'a>(actual: impl IntoIterator<Item = &'a f64>, expected: impl IntoIterator<Item = &'a f64>) {
+    let (actual, expected): (Vec<_>, Vec<_>) = (actual.into_iter().collect(), expected.into_iter().collect());
+    assert_eq!(actual.len(), expected.len());
+    for (a, b) in actual.into_iter().zip(expected) {
+        assert!((a - b).abs() <= 1e-7 * (1.0 + b.abs()), "{a} is not {b}");
+    }
+}
+
+/// Every level of vector instructions that this processor has.
+fn levels() -> Vec<Arch> {
+    #[cfg(target_arch = "x86_64")]
+    let middle = pulp::x86::V3::try_new().map(Arch::V3);
+    #[cfg(not(target_arch = "x86_64"))]
+    let middle = None;
+    [Arch::Scalar, Arch::new()].into_iter().chain(middle).collect()
+}
+
+fn multiplier(law: Law, seed: u64, key: u64, replica: usize) -> f64 {
+    let mut value = [1.0];
+    Multipliers { law, seed }.apply(key, replica, &mut value);
+    value[0]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn projection_is_the_matrix_product(seed: u64, n in 1..600_usize, m in 1..90_usize, p in 1..20_usize, by_column: bool) {
+        let mut matrix = noise(seed, (m, p)).mapv(|value| value.max(0.0));
+        matrix.row_mut(0).fill(1.0);
+        let entries: Vec<_> = matrix.indexed_iter().filter(|e| *e.1 != 0.0).map(|((i, j), &w)| (i, j, w)).collect();
+        let mut curves = Array2::zeros((n, m).set_f(by_column));
+        curves.assign(&noise(!seed, (n, m)).mapv(|value| value as f32));
+        let expected = curves.mapv(f64::from).dot(&matrix);
+        for arch in levels() {
+            let projector = Projector::new(arch, vec![0.0; m], None, p, entries.clone()).unwrap();
+            let mut out = Array2::zeros((n, p));
+            let peak = projector.project(curves.view(), out.view_mut(), 2).unwrap();
+            assert_close(&out, &expected);
+            prop_assert_eq!(peak, out.fold(0.0, |top, value| value.abs().max(top)));
+            projector.project(curves.mapv(f64::from).view(), out.view_mut(), 1).unwrap();
+            assert_close(&out, &expected);
+        }
+    }
+
+    #[test]
+    fn block_moments_are_weighted_cross_products(seed: u64, n in 2..2500_usize, p in 1..110_usize) {
+        let (table, origin, order) = (table(seed, n, p), vec![0.0; p + 1], (0..n).rev().collect::<Vec<_>>());
+        let squared = Expander::at(Loss::Squared, &[]);
+        let sum = |threads| moments::block_moments(rows(&table, &origin), squared, &order, &[0, 1, n], threads).unwrap();
+        assert_close(&sum(2).0[1], &cross_products(&table.slice(s![..n - 1, ..]).to_owned()));
+        prop_assert_eq!(sum(1), sum(2));
+    }
+
+    #[test]
+    fn expansions_have_the_losses_gradient_and_curvature(seed: u64, which in 0..5_usize) {
+        let losses = [Loss::Poisson, Loss::Huber, Loss::Quantile { level: 0.8 }, Loss::Logistic { contrasts: 1 }, Loss::Logistic { contrasts: 3 }];
+        let (loss, mut table) = (losses[which], table(seed, 40, 3));
+        let (size, classes) = (3 * loss.outputs(), loss.outputs() as f64 + 1.0);
+        table.column_mut(LEADING + 3).mapv_inplace(|value| ((value + 0.5) * classes).floor());
+        let order: Vec<usize> = (0..40).collect();
+        let evaluate = |at: &Array1<f64>| {
+            let point: Vec<f64> = at.iter().copied().chain([0.4, 20.0]).collect();
+            let (mut blocks, tally) = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], 1).unwrap();
+            let sums = Array2::from_shape_vec((size + 1, size + 1), blocks.remove(0)).unwrap();
+            let hessian = sums.slice(s![..size, ..size]).to_owned();
+            (tally.loss, hessian.dot(at) - sums.slice(s![..size, size]), hessian)
+        };
+        let (at, direction) = (noise(!seed, (1, size)).row(0).to_owned(), noise(seed / 2, (1, size)).row(0).to_owned());
+        let [below, here, above] = [-1e-6, 0.0, 1e-6].map(|length| evaluate(&(&at + length * &direction)));
+        assert_close(&[(above.0 - below.0) / 2e-6], &[here.1.dot(&direction)]);
+        assert_close(&((above.1 - below.1) / 2e-6), &here.2.dot(&direction));
+    }
+
+    #[test]
+    fn leaving_out_solves_the_reduced_system(seed: u64, p in 2..40_usize) {
+        let [part, rest] = [seed, !seed].map(|seed| cross_products(&table(seed, 3 * p, p)));
+        let (kept, whole) = (s![1.., 1..], 0.5 * &part + &rest);
+        let expected = noise(seed, (1, p)).row(0).to_owned();
+        let (system, mut scores) = (whole.slice(kept).iter().copied().collect::<Vec<_>>(), rest.slice(kept).dot(&expected).to_vec());
+        let columns: Vec<usize> = (1..=p).collect();
+        jackknife::leave_out(&system, &columns, &[(part.as_slice().unwrap(), 0.5)], p + 1, &mut scores, 1).unwrap();
+        assert_close(&scores, &expected);
+    }
+
+    #[test]
+    fn kernel_steps_equal_one_row_at_a_time(seed: u64, n in 1..700_usize, p in 1..20_usize, count in 1..120_usize) {
+        let table = table(seed, n, p);
+        let (mut last, mut lagged) = (Array2::zeros((p, count)), Array2::zeros((p, count)));
+        let state = kernel_step::State { last: last.as_slice_mut().unwrap(), lagged: lagged.as_slice_mut().unwrap(), seen: 0 };
+        kernel_step::advance(state, rows(&table, &vec![0.0; p + 1]), Loss::Squared, seed, 2).unwrap();
+        let averages = last - lagged / n as f64;
+        for replica in [0, count / 2, count - 1] {
+            let (mut iterate, mut sum) = (Array1::<f64>::zeros(p), Array1::<f64>::zeros(p));
+            for row in table.rows() {
+                let (features, step) = (row.slice(s![LEADING..LEADING + p]), row[0] * multiplier(Law::Uniform, seed, row[2] as u64, replica));
+                let residual: f64 = row[LEADING + p] - features.dot(&iterate);
+                iterate.scaled_add(step * residual, &features);
+                sum += &iterate;
+            }
+            assert_close(averages.column(replica), &(sum / n as f64));
+        }
+    }
+
+    #[test]
+    fn a_newton_step_is_least_squares_and_replicas_sum_signed_scores(seed: u64, n in 40..200_usize, p in 1..12_usize) {
+        let table = table(seed, n, p);
+        let (mut moments, mut point) = (vec![0.0; (p + 1) * (p + 1)], Array1::zeros(p + 2));
+        let (mut replicas, ridge) = (Array2::zeros((p, 9)), vec![0.0; p * p]);
+        let state = newton::State { moments: &mut moments, point: point.as_slice_mut().unwrap(), replicas: replicas.as_slice_mut().unwrap(), tally: &mut [0.0; 5] };
+        let settings = newton::Settings { loss: Loss::Squared, ridge: &ridge, tile: n, retention: 1.0, seed, threads: 1 };
+        newton::advance(state, rows(&table, &vec![0.0; p + 1]), &settings).unwrap();
+        let features = table.slice(s![.., LEADING..LEADING + p]);
+        let residuals = (&table.column(LEADING + p) - features.dot(&point.slice(s![..p]))) * table.column(0);
+        assert_close(&features.t().dot(&residuals), &vec![0.0; p]);
+        let signs = table.column(2).mapv(|key| multiplier(Law::Sign, seed, key as u64, 8));
+        assert_close(replicas.column(8), &(features.t().dot(&(residuals * signs)) / (1.0 - p as f64 / n as f64).sqrt()));
+    }
+}
+
+#[test]
+fn gaps_are_filled_and_hopeless_curves_named() {
+    let project = |period, curves: Array2<f64>| {
+        let identity = (0..4).map(|j| (j, j, 1.0)).collect();
+        let projector = Projector::new(Arch::new(), vec![0.0, 1.0, 2.0, 5.0], period, 4, identity).unwrap();
+        let mut out = Array2::zeros(curves.dim());
+        projector.project(curves.view(), out.view_mut(), 1).map(|_| out)
+    };
+    let gap = f64::NAN;
+    assert_eq!(project(None, array![[gap, 1.0, gap, 5.0]]), Ok(array![[1.0, 1.0, 2.0, 5.0]]));
+    assert_eq!(project(Some(6.0), array![[gap, 1.0, gap, 5.0]]), Ok(array![[3.0, 1.0, 2.0, 5.0]]));
+    let problem = RowProblem::Sparse { present: 1, points: 4 };
+    assert_eq!(project(None, array![[0.0; 4], [gap, 1.0, gap, gap]]), Err(Error::Row { row: 1, problem }));
+}
+
+#[test]
+fn multipliers_are_uncorrelated_with_unit_variance() {
+    for (law, mean) in [(Law::Sign, 0.0), (Law::Uniform, 1.0)] {
+        let draws =
+            Array2::from_shape_fn((20_000, 24), |(key, r)| multiplier(law, 5, key as u64, r + 1) - mean);
+        let covariance = draws.t().dot(&draws) / 20_000.0 - Array2::<f64>::eye(24);
+        assert!(covariance.iter().all(|error| error.abs() < 0.03));
+        assert!(draws.mean().unwrap().abs() < 0.005);
+        assert!((&draws.slice(s![1.., ..]) * &draws.slice(s![..-1, ..])).mean().unwrap().abs() < 0.005);
+    }
+}

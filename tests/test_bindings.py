@@ -1,0 +1,75 @@
+"""Whatever the extension is handed, it answers or raises an ordinary exception. A panic is not one."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from slopewise import _core
+
+sizes = st.integers(0, 7)
+floats = st.floats(-3, 3) | st.floats()
+indices = st.integers(0, 7) | st.sampled_from([2**31, 2**62, 2**64 - 1])
+anything = st.one_of(
+    arrays.arrays(float, arrays.array_shapes(min_side=0, max_side=7, max_dims=2), elements=floats),
+    arrays.arrays(np.uintp, sizes, elements=indices),
+    indices,
+    floats,
+    st.none(),
+)
+
+
+def places(*values):
+    return np.array(values, dtype=np.uintp)
+
+
+def table():
+    return np.random.default_rng(0).random((5, 6)), np.zeros(3), 2
+
+
+def project(*arguments):
+    return _core.Projector(*arguments[:6]).project(*arguments[6:])
+
+
+LOSSES = [["squared", 0.0], ["logistic", 1.0], ["poisson", 0.0], ["huber", 0.0], ["quantile", 0.5]]
+CALLS = {
+    project: lambda loss: [np.arange(3.0), 4.0, 2, places(0, 1, 2), places(0, 1, 1), np.ones(3), np.array([[1, np.nan, 2]] * 9), np.ones((9, 2)), 2],
+    _core.block_moments: lambda loss: [[*table()], loss, [np.ones(4), 9], places(0, 1, 4), places(0, 1, 3), 2],
+    _core.leave_out: lambda loss: [np.eye(2), places(0, 1), (np.eye(3), 0.1), np.ones((1, 2)), 2],
+    _core.minimise: lambda loss: [[*table()], loss if loss[0] != "squared" else ["huber", 0.0], np.ones(4), np.eye(2), [5, 0.1], 2],
+    _core.newton_advance: lambda loss: [[np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(5)], [*table()], loss, np.eye(2), [2, 0.9], 0, 2],
+    _core.kernel_advance: lambda loss: [np.ones((2, 3)), np.ones((2, 3)), 0, [*table()], loss, 0, 2],
+    _core.scramble: lambda loss: [np.ones(3)],
+}  # fmt: skip
+
+
+def call(function, arguments):
+    """Lists stand for tuples, so that their items can be replaced; a tuple stands for a list of one."""
+    return function(
+        *(tuple(own) if type(own) is list else [own] if type(own) is tuple else own for own in arguments)
+    )
+
+
+@pytest.mark.parametrize("function", CALLS, ids=lambda function: function.__name__)
+@settings(max_examples=250)
+@given(data=st.data())
+def test_no_argument_causes_a_panic(function, data):
+    loss = data.draw(st.sampled_from(LOSSES))
+    call(function, CALLS[function](list(loss)))
+    arguments = CALLS[function](list(loss))
+    for _ in range(data.draw(st.integers(1, 2))):
+        slots = [(arguments, i) for i in range(len(arguments))]
+        slots += [(own, i) for own in arguments if type(own) is list for i in range(len(own))]
+        holder, index = data.draw(st.sampled_from(slots))
+        old, options = holder[index], anything
+        if isinstance(old, np.ndarray):
+            alike = arrays.arrays(old.dtype, old.shape, elements=floats if old.dtype == float else indices)
+            shared = [own[i] for own, i in slots if isinstance(own[i], np.ndarray)]
+            options |= alike | st.sampled_from(
+                [old.T, old[::-1], old[:0], np.broadcast_to(old, old.shape), *shared]
+            )
+        holder[index] = data.draw(options)
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        call(function, arguments)
