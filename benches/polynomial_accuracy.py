@@ -1,4 +1,4 @@
-"""The polynomial estimator's defaults: error on real data, the size of its test, the coverage of its intervals.
+"""The polynomial estimator's defaults: error on real data, its test's size, its intervals' coverage.
 
 python benches/polynomial_accuracy.py FOLDER [real] [small] [test] [intervals]
 """
@@ -6,15 +6,14 @@ python benches/polynomial_accuracy.py FOLDER [real] [small] [test] [intervals]
 import sys
 
 import numpy as np
-from real_data import beijing, bikeshare, wide
-
 import slopewise as sw
+from real_data import beijing, bikeshare, wide
 
 HOURS = np.arange(24)
 
 
 def real_sets(folder):
-    """Each set's name, curves, response, groups, and the estimators' arguments."""
+    """Each set's name, curves, response, and the estimators' arguments."""
     tables = [("tecator", "absorbance", name) for name in ("fat", "water", "protein")]
     tables += [("gasoline", "nir", "octane"), ("dti", "cca", "pasat"), ("dti", "rcst", "pasat")]
     for name, curve, response in tables:
@@ -27,11 +26,11 @@ def real_sets(folder):
         yield f"beijing {curve} → PM2.5", *beijing(folder, curve)[:2], {"grid": HOURS}
 
 
-def compare(X, y, options, tests, train=np.logical_not):
+def compare(X, y, options, tests):
     """The linear and the polynomial RMSE over the test sets, the intervals' coverage, and the last model."""
     linear, polynomial, covered = [], [], []
     for test in tests:
-        rows = train(test)
+        rows = ~test
         linear.append(sw.FunctionalRegressor(**options).fit(X[rows], y[rows]).predict(X[test]) - y[test])
         model = sw.FunctionalPolynomialRegressor(**options).fit(X[rows], y[rows])
         polynomial.append(model.predict(X[test]) - y[test])
@@ -55,9 +54,7 @@ def real(folder):
 
 
 def small(folder):
-    print(
-        "Trained on a few random rows, tested on the others: median and worst ratio to the linear RMSE of 20"
-    )
+    print("Trained on a few random rows, 20 times: the median and the worst ratio to the linear RMSE")
     rng = np.random.default_rng(0)
     for name, X, y, options in real_sets(folder):
         line = f"{name:30}"
@@ -69,7 +66,7 @@ def small(folder):
 
 
 def linear_data(kind, count, rng):
-    """The standard simulation, with skewed curves, or with noise that is unequal, serial or shared in groups."""
+    """The standard simulation; or with skewed curves, or noise that is unequal, serial or grouped."""
     X, y = sw.datasets.simulate(count, "bumps", noise=0, random_state=rng, grid=np.linspace(0, 1, 50))
     noise, groups = rng.standard_normal(count), None
     if kind == "skewed":

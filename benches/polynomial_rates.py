@@ -14,7 +14,6 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-
 import slopewise as sw
 
 RANK, NOISE = 8, 0.1

@@ -13,13 +13,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import slopewise as sw
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.pipeline import make_pipeline
-
-import slopewise as sw
 from slopewise import threads
 from slopewise.polynomial.expansions import gram as our_gram
 
@@ -31,7 +30,7 @@ N_TEST = 5_000
 
 
 def data(count, rough=False):
-    """The standard simulation with a quadratic response, and if rough with noise on the curves; last, the true means."""
+    """The standard simulation with a quadratic response, and new curves with their true means."""
     rng = np.random.default_rng(0)
     X, mean = sw.datasets.simulate(count + N_TEST, "bumps", noise=0, random_state=rng)
     if rough:
@@ -89,7 +88,7 @@ def measure(method, count, rough):
 
 
 def contest(title, count, methods, rough=False, same=False):
-    """The first method is the peer. With ``same``, the others should give its answer; else, the true means."""
+    """The first method is the peer. The others should give its answer if ``same``, else the true means."""
     print(f"{title}, {count:,} curves")
     peer = None
     for name, method in methods.items():

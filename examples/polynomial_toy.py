@@ -8,7 +8,6 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-
 import slopewise as sw
 
 GRID = np.linspace(0, 2 * np.pi, 101)

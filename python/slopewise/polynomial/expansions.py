@@ -68,7 +68,7 @@ class Monomials:
 
     @cached_property
     def _by_degree(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each degree: its features, their variables, and the number of orders those can be written in."""
+        """For each degree: its features, their variables, and how many ways those can be ordered."""
         words: list[tuple[int, ...]] = [()]
         for parent, variable in zip(self.parents.tolist(), self.variables.tolist(), strict=True):
             words.append((*words[parent], variable))
@@ -103,7 +103,7 @@ class Monomials:
     def products(
         self, coefficients: np.ndarray, origin: np.ndarray, axes: np.ndarray, order: int
     ) -> Iterator[Products]:
-        """The polynomial's terms of one order about the scores ``origin``, read along the columns of ``axes``."""
+        """The terms of one order about the scores ``origin``, read along the columns of ``axes``."""
         for degree, (own, variables, _) in enumerate(self._by_degree):
             for chosen in combinations(range(degree), order):
                 rest = origin[np.delete(variables, chosen, axis=1)].prod(1)

@@ -20,7 +20,7 @@ class Kernel:
     """K = Σₗ cˡ up to ``degree``, where c is an inner product of two curves' scores.
 
     In c, a score with the share v of the curves' variance has a variance in proportion to
-    v / (1 + ``whitening`` · v): the leading scores are made alike, and the faint ones, which are mostly noise,
+    v / (1 + ``whitening`` · v): the leading scores are made alike, and the faint ones, mostly noise,
     stay faint. The variances sum to ``scale``, so a small scale favours the low orders.
     """
 

@@ -31,7 +31,8 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
     The e are residuals from least squares on the leading scores, and near neighbours do not count.
     Flipping each cluster's residuals together allows for unequal noise and for correlated neighbours.
     """
-    clusters, distinct = clusters_of(table, grouped, RUNS), labels_of(table, False).max() + 1
+    distinct = int(labels_of(table, False).max()) + 1
+    clusters = clusters_of(table, grouped, min(max(distinct // 6, FEWEST), RUNS))
     if clusters.max() + 1 < FEWEST:
         units = "groups" if grouped else "distinct rows"
         raise ValueError(

@@ -13,7 +13,7 @@ MOST_POSITIONS = 400  # along each side of a surface
 
 def _curve_term(model: Any, term: str | None) -> tuple[str, np.ndarray, str]:
     """The curve's name, its grid within the domain, and the start of a title."""
-    name = term or next(iter(model.curves_), None)
+    name = term or next(iter(model.curves_), "")
     if name not in model.curves_:
         raise ValueError(f"term must be one of the curves {list(model.curves_)}; got {term!r}")
     grid = model._fitted().design.find(name)[0].grid

@@ -31,7 +31,7 @@ def _same(own: Any, other: Any) -> bool:
 class FoldMoments:
     """Each fold's cross-products of the features and, last, the response, with a sample of the rows.
 
-    Rows go to the folds by group, or else by run; or by curve if they repeat, so that none is judged on its twin.
+    Rows go to the folds by group or by run; or by curve if they repeat, so that none is judged on its twin.
     """
 
     frame: Frame

@@ -124,7 +124,7 @@ class Planner:
         return len(self.rows) <= min(most, most_dual_rows(self.settings, self.design))
 
     def _exact(self) -> Problem | None:
-        """For a given degree and regularisation, equations that need no trial, if there are affordable ones."""
+        """For a given degree and regularisation, equations that need no trial, if any are affordable."""
         count = len(self.rows)
         if self._n_monomials > min(count, SIZES[-1]) and self._fits_dual(MEDIUM):
             return self.dual()

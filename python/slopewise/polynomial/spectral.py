@@ -1,4 +1,4 @@
-"""Applies a scheme to a symmetric system. The dual and the primal differ only in the system that they give."""
+"""Applies a scheme to a symmetric system. The dual and the primal differ only in their systems."""
 
 from collections.abc import Sequence
 

@@ -1,12 +1,13 @@
 """What a polynomial model has learned: rows through a warm-up, and afterwards moments in a frozen basis."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from slopewise import screening
 from slopewise.design import VALUES, Design, mapped_rows
+from slopewise.fits import SmoothedFit
 from slopewise.inputs import Chunk
 from slopewise.polynomial import resources, solvers, tuning
 from slopewise.polynomial.blending import blend
@@ -44,7 +45,7 @@ class State:
 
     # Set on first use, and not saved. Without annotations, these are not fields.
     _solved = None
-    _problem = None
+    _problem = cast(Problem | None, None)
     _residuals = None
     _dimension = None
 
@@ -84,7 +85,7 @@ class State:
         return replace(self, design=design, held=mapped_rows(self.held, matrix), moments=moments)
 
     def _opened(self, chunk: Chunk, threads: int) -> tuple[Self, ChunkRows]:
-        """This state with the chunk's levels and with the chunk in its linear stream, and the chunk's rows."""
+        """This state with the chunk's levels, and the chunk in its linear stream; and the chunk's rows."""
         rows, design = ChunkRows(chunk, self.design, threads), self.design
         solvers.refuse_oversize(self.settings, design, self.seen + len(rows))
         linear = self.linear.extended(chunk, threads)
@@ -103,13 +104,12 @@ class State:
             )
         return replace(self, held=held)
 
-    def _flushed(self, threads: int, rows: Rows | None = None, start: int = 0) -> Self:
-        """With the held rows, and any others from ``start`` on, in the moments."""
+    def _flushed(self, threads: int, rows: Rows | None = None, start: int = 0) -> FoldMoments:
+        """The moments with the held rows in them, and any others from ``start`` on."""
         assert self.moments
         sources = [HeldRows(self.held).tables(), *([rows.tables(slice(start, None))] if rows else [])]
         tables = (table for source in sources for table in source)
-        moments = self.moments.updated(tables, threads)
-        return replace(self, held=self.held[:0].copy(), moments=moments)
+        return self.moments.updated(tables, threads)
 
     def _fed(self, rows: Rows, threads: int) -> Self:
         new, done = self, 0
@@ -128,7 +128,7 @@ class State:
                 new = replace(new, checkpoint=2 * len(new.held))
         if len(new.held) + len(rows) - done < TILE:
             return new._holding(rows, slice(done, None))
-        return new._flushed(threads, rows, done)
+        return replace(new, held=new.held[:0].copy(), moments=new._flushed(threads, rows, done))
 
     def extended(self, chunk: Chunk, threads: int) -> Self:
         """This state with more rows of a stream."""
@@ -165,8 +165,7 @@ class State:
         if self._problem is None:
             planner = self._planner(HeldRows(self.held), threads)
             if self.moments:
-                moments = self._flushed(threads).moments if len(self.held) else self.moments
-                self._problem = planner.primal(moments)
+                self._problem = planner.primal(self._flushed(threads) if len(self.held) else self.moments)
             else:
                 is_dual = self.fit and self.fit.solver == "dual"
                 self._problem = planner.dual() if is_dual else planner.solve()[0]
@@ -208,6 +207,7 @@ class State:
                 total += fit.share * own.weight * (spectral + fit.frame.standardized)
             if fit.share < 1:
                 linear = self.linear.solution(threads).fits[0]
+                assert isinstance(linear, SmoothedFit)
                 total += (1 - fit.share) * linear.smoother.spent(linear.penalties)
             self._dimension = total
         return self._dimension
