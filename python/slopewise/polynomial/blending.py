@@ -18,8 +18,9 @@ from slopewise.polynomial.tuning import FEWEST, Choice, Problem, regularized
 from slopewise.solution import Solution
 
 DOUBTFUL, CLEAR = 2.0, 3.0  # standard errors between which the polynomial is phased in
+HEDGE = 30  # rows at which a polynomial that is barely better gets half of its share
 MOST_POLYNOMIALS = 6
-SLACK = 0.5  # of the range of departures among the training rows, allowed beyond each end of it
+SLACK = 0.5  # of the range of departures among the training rows, allowed beyond each end if they are many
 
 
 def _linear_residuals(
@@ -73,7 +74,7 @@ def blend(
     fit = replace(plain, polynomials=tuple(Polynomial.of(problem, *pair) for pair in contenders))
     fitted = fit.polynomial(features_of(table), problem.threads)
     moves = np.r_[0, fitted - (targets - seen)]
-    slack = SLACK * np.ptp(moves)
+    slack = SLACK * np.ptp(moves) * len(table) / (len(table) + 200)
     fit = replace(fit, span=(fitted.min(), fitted.max()), reach=(moves.min() - slack, moves.max() + slack))
     errors = sum(own.weight * problem.residuals(own.kernel, own.regularization) for own in fit.polynomials)
     departures = fit.departures(targets - unseen, targets - errors)
@@ -86,4 +87,6 @@ def blend(
     rival = problem.residuals(straight.kernel, straight.regularization)
     if not _share(problem, rival, rival - (unseen - departures), clusters):
         return plain
+    # Few rows show little of where a polynomial goes wrong, so keep some of a linear fit that is not far worse.
+    share /= 1 + HEDGE / len(table) * float(np.linalg.norm(unseen - departures) / np.linalg.norm(unseen))
     return replace(fit, share=share, residuals=unseen - share * departures)

@@ -99,7 +99,7 @@ class Primal:
     @cached_property
     def n_units(self) -> float:
         """The number of independent rows that a judgement rests on."""
-        if len(self._folds) < 2:
+        if len(self._folds) < 2:  # nothing can be left out
             return 1
         return independent_count(labels_of(self.table, self.grouped), self.moments.sample.offered)
 

@@ -183,7 +183,7 @@ def _error(problem: Problem, choice: Choice) -> float:
 
 def choose(problem: Problem, settings: Settings, kernel: Kernel | None = None) -> list[Choice]:
     """Kernels with their regularisation, best first; none if the rows are too few to doubt the linear fit."""
-    if settings.blends and problem.n_units < tuning.FEWEST_TO_BLEND:
+    if settings.blends and min(problem.n_units, len(problem.table) / 2) < tuning.FEWEST_TO_BLEND:
         return []
     if isinstance(problem, Primal) and isinstance(problem.expansion, Landmarks):
         kernel = problem.expansion.kernel

@@ -19,7 +19,7 @@ WHITENINGS = (0.0, 1e1, 1e2, 1e3, 1e4, 1e5)
 SCALES = (1 / 2048, 1 / 256, 1 / 32, 0.25, 2.0)
 FEW = 400  # rows on which kernels are cheap to try, and hard to tell apart
 FEWEST = 3  # rows or groups that a fit can be judged on
-FEWEST_TO_BLEND = 15
+FEWEST_TO_BLEND = 8
 
 
 class Choice(NamedTuple):
@@ -31,8 +31,8 @@ class Choice(NamedTuple):
 def require_judgeable(problem: Problem, purpose: str) -> None:
     if problem.n_units < FEWEST:
         raise ValueError(
-            f"{purpose} needs at least {FEWEST} distinct rows or groups, in more than one fold; "
-            f"the model has {problem.n_units:.0f} sample(s) to leave out"
+            f"{purpose} needs at least {FEWEST} distinct rows or groups; "
+            f"in effect, the model has {problem.n_units:.0f} sample(s)"
         )
 
 
