@@ -9,6 +9,7 @@ import pytest
 import slopewise as sw
 from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from slopewise.polynomial import solvers
 from support import assert_close
 from test_sklearn import EXPECTED
 
@@ -85,7 +86,7 @@ def test_repeat_visits_are_not_mistaken_for_curvature():
 
 def test_the_expansion_grows_only_as_far_as_the_response_needs():
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((9000, 70)) * np.r_[1 / np.sqrt(np.arange(1, 41)), np.full(30, 0.02)]
+    X = rng.standard_normal((9000, 70)) * np.r_[1 / np.arange(1, 41) ** 0.7, np.full(30, 0.01)]
     model = Polynomial(2, 1e-7)
     diffuse = np.einsum("ij,jk,ik->i", X[:, :35], rng.standard_normal((35, 35)), X[:, :35])
     noise, sizes = 0.1 * rng.standard_normal(9000), []
@@ -94,6 +95,18 @@ def test_the_expansion_grows_only_as_far_as_the_response_needs():
         sizes.append(model._state.moments.expansion.size)
         assert np.std(model.predict(X) - mean) < 0.1
     assert sizes[0] == 512 < sizes[1]
+
+
+def test_rough_curves_take_landmarks_where_those_predict_better(monkeypatch):
+    monkeypatch.setattr(solvers, "SIZES", (100, 200, 400))
+    X = np.random.default_rng(0).standard_normal((9500, 40))
+    mean = np.square(X).mean(1)
+    model = Polynomial(2, 1e-6).fit(X[:9000], mean[:9000])
+    monomials = Polynomial(2, 1e-6, solver="primal").fit(X[:9000], mean[:9000])
+    assert model.solver_ == "lowrank"
+    assert (
+        np.std(model.predict(X[9000:]) - mean[9000:]) < np.std(monomials.predict(X[9000:]) - mean[9000:]) / 2
+    )
 
 
 def integrated(component, inputs):

@@ -20,7 +20,7 @@ from slopewise.solution import Solution
 DOUBTFUL, CLEAR = 2.0, 3.0  # standard errors between which the polynomial is phased in
 HEDGE = 30  # rows at which a polynomial that is barely better gets half of its share
 MOST_POLYNOMIALS = 6
-SLACK = 0.5  # of the range of departures among the training rows, allowed beyond each end if they are many
+SLACK = 0.5  # of the range of departures among the training rows, allowed beyond each end of it
 
 
 def _linear_residuals(
@@ -52,9 +52,8 @@ def _share(problem: Problem, residuals: np.ndarray, departures: np.ndarray, clus
 
 def _contenders(choices: list[Choice], count: float) -> list[tuple[Choice, float]]:
     """The best few choices with weights, so that a narrow win on few rows does not decide alone."""
-    best = [choice for choice in choices if 1 < choice.kernel.degree <= choices[0].kernel.degree][
-        :MOST_POLYNOMIALS
-    ]
+    highest = choices[0].kernel.degree
+    best = [choice for choice in choices if 1 < choice.kernel.degree <= highest][:MOST_POLYNOMIALS]
     errors = np.array([choice.error for choice in best]).clip(1e-300)
     weights = (errors[0] / errors) ** (count / 8)
     kept = np.flatnonzero(weights > 0.1)
@@ -74,7 +73,7 @@ def blend(
     fit = replace(plain, polynomials=tuple(Polynomial.of(problem, *pair) for pair in contenders))
     fitted = fit.polynomial(features_of(table), problem.threads)
     moves = np.r_[0, fitted - (targets - seen)]
-    slack = SLACK * np.ptp(moves) * len(table) / (len(table) + 200)
+    slack = SLACK * np.ptp(moves)
     fit = replace(fit, span=(fitted.min(), fitted.max()), reach=(moves.min() - slack, moves.max() + slack))
     errors = sum(own.weight * problem.residuals(own.kernel, own.regularization) for own in fit.polynomials)
     departures = fit.departures(targets - unseen, targets - errors)
@@ -87,6 +86,6 @@ def blend(
     rival = problem.residuals(straight.kernel, straight.regularization)
     if not _share(problem, rival, rival - (unseen - departures), clusters):
         return plain
-    # Few rows show little of where a polynomial goes wrong, so keep some of a linear fit that is not far worse.
+    # Few rows show little of where a polynomial goes wrong, so some of a fair linear fit is kept.
     share /= 1 + HEDGE / len(table) * float(np.linalg.norm(unseen - departures) / np.linalg.norm(unseen))
     return replace(fit, share=share, residuals=unseen - share * departures)

@@ -66,9 +66,12 @@ class Planner:
     def _monomials(self, size: int) -> Monomials:
         return Monomials.leading(self._frame, self._kernel, size)
 
-    def _is_rough(self, size: int) -> bool:
+    @cached_property
+    def _smooth_size(self) -> int | None:
+        """The fewest monomials that hold most of the quadratic kernel; none if the curves are rough."""
         plain = Kernel(min(self.settings.highest_degree, 2), 0.0, 1.0)
-        return Monomials.leading(self._frame, plain, size).missing(self._frame, plain) > ROUGH
+        missing = (Monomials.leading(self._frame, plain, size).missing(self._frame, plain) for size in SIZES)
+        return next((size for size, share in zip(SIZES, missing, strict=True) if share <= ROUGH), None)
 
     def _dual(self, table: np.ndarray, frame: Frame) -> Dual:
         return Dual(table, frame, self.settings.scheme, self.grouped, self.threads)
@@ -104,7 +107,7 @@ class Planner:
         if self.settings.solver == "lowrank":
             return self._moments(self._landmarks(SIZES[1]))
         if self.settings.is_tuned:
-            return self._moments(self._monomials(SIZES[self._is_rough(SIZES[0])]))
+            return self._moments(self._monomials(min(self._smooth_size or SIZES[1], SIZES[1])))
         return self._moments(self._sufficient() or self._monomials(SIZES[-1]))
 
     @property
@@ -139,13 +142,14 @@ class Planner:
 
     def _grown(self, families: list[bool]) -> tuple[Problem, list[Choice]]:
         """Doubles the better family of features for as long as their later half lowers the error."""
-        trials = [self._trial(lowrank, SIZES[lowrank]) for lowrank in families]
+        firsts = {False: self._smooth_size or SIZES[0], True: SIZES[1]}
+        trials = [self._trial(lowrank, firsts[lowrank]) for lowrank in families]
         if not trials[0][1] or trials[0][0].n_units < tuning.FEWEST:
             return trials[0]
         problem, choices = min(trials, key=lambda trial: _error(trial[0], trial[1][0]))
         lowrank = problem.name == "lowrank"
         del trials
-        for size, larger in pairwise(SIZES[lowrank:]):
+        for size, larger in pairwise(SIZES[SIZES.index(firsts[lowrank]) :]):
             if problem.expansion.size < size:
                 break
             half = self.primal(problem.moments.first(problem.expansion.size - size // 2))
@@ -170,10 +174,10 @@ class Planner:
             return self._grown([solver == "lowrank"])
         elif not tuned:
             problem = self._exact()
-        elif self._fits_dual(SMALL) or (self._fits_dual(MEDIUM) and self._is_rough(SIZES[-1])):
+        elif self._fits_dual(SMALL) or (self._fits_dual(MEDIUM) and not self._smooth_size):
             problem = self.dual()
         if problem is None:
-            return self._grown([False, True] if self._is_rough(SIZES[-1]) else [False])
+            return self._grown([False] if self._smooth_size else [False, True])
         return problem, choose(problem, self.settings)
 
 
