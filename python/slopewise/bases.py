@@ -117,6 +117,7 @@ class SobolevFeatures:
 Basis = Splines | Cells | SobolevFeatures
 
 
+@lru_cache(maxsize=32)
 def resolution(grid: Grid) -> int:
     """The number of distinct points that carry weight: the largest basis that the grid can tell apart."""
     return len(_distinct(grid))
@@ -129,6 +130,7 @@ def _distinct(grid: Grid) -> np.ndarray:
     return unit
 
 
+@lru_cache(maxsize=32)
 def splines(grid: Grid, size: int) -> Splines | Cells:
     """The basis of ``size`` cubic B-splines, or of as many as the grid has points if that is fewer.
 

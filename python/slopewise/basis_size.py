@@ -35,7 +35,8 @@ def _loses_signal(fine: np.ndarray, coarse: np.ndarray, responses: np.ndarray) -
     spectrum, vectors = np.linalg.eigh(coarse.T @ coarse)
     live = spectrum > 1e-13 * spectrum[-1]
     frame = coarse @ (vectors[:, live] / np.sqrt(spectrum[live]))
-    lost = fine - frame @ (frame.T @ fine)
+    lost = frame @ (frame.T @ fine)
+    lost -= fine
     sizes = np.einsum("ij,ij->i", lost, lost)
     if sizes.sum() <= 1e-10 * np.vdot(fine, fine):
         return False
@@ -44,10 +45,15 @@ def _loses_signal(fine: np.ndarray, coarse: np.ndarray, responses: np.ndarray) -
     unexplained = (1 - np.einsum("ij,ij->i", frame, frame)).clip(0.05)
     for response, residuals in zip(responses.T, (responses - frame @ (frame.T @ responses)).T, strict=True):
         # A score test for one variance component, Σᵢ≠ⱼ rᵢ rⱼ ⟨eᵢ, eⱼ⟩, that allows for unequal noise.
-        scores, own = lost * residuals[:, None], sizes * residuals**2
-        excess = np.square(scores.sum(0)).sum() - (own / unexplained).sum()
-        if excess <= 0 or residuals @ residuals <= 1e-12 * response @ response:
+        own = sizes * residuals**2
+        excess = np.square(residuals @ lost).sum() - (own / unexplained).sum()
+        least_variance = 2 * (own.sum() ** 2 / lost.shape[1] - own @ own)
+        if (
+            excess <= EVIDENT * np.sqrt(max(least_variance, 0))
+            or residuals @ residuals <= 1e-12 * response @ response
+        ):
             continue
+        scores = lost * residuals[:, None]
         if excess**2 > EVIDENT**2 * 2 * (np.square(scores.T @ scores).sum() - own @ own):
             return True
     return False
@@ -76,7 +82,7 @@ def choose(design: Design, rows: np.ndarray, loss: Loss, smallest: int) -> Desig
         if not isinstance(term, CurveTerm):
             continue
         fine = values[:, place] - values[:, place].mean(0)
-        fine /= max(abs(fine).max(), 1e-300)
+        fine /= max(fine.max(), 1e-300)
         for size in SIZES[SIZES.index(smallest) + 1 :]:
             current, larger = terms[i], replace(term, basis=_rung(term.grid, size))
             assert isinstance(current, CurveTerm)

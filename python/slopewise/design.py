@@ -7,7 +7,6 @@ from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from slopewise.bases import Basis
 from slopewise.features import CurveTerm, Kept, ScalarTerm, Term
@@ -126,7 +125,11 @@ class Design:
     def map_to(self, other: Self) -> np.ndarray:
         """The matrix that takes these features to those of a design with coarser bases or more levels."""
         pairs: Any = zip(self.terms, other.terms, strict=True)
-        return linalg.block_diag(1.0, *(own.map_to(theirs) for own, theirs in pairs))
+        matrix = np.zeros((self.size, other.size))
+        matrix[0, 0] = 1
+        for (own, theirs), rows, columns in zip(pairs, self.places, other.places, strict=True):
+            matrix[rows, columns] = own.map_to(theirs)
+        return matrix
 
     def common(self, other: Self) -> Self:
         """The design that both map to. Refuses, naming the difference, if they describe different things."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from slopewise import _core
 from slopewise.bases import Basis, Splines, resolution
@@ -39,6 +40,39 @@ def projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projecto
     )
 
 
+class _OnGrid(NamedTuple):
+    integrals: sparse.csr_array
+    projector: _core.Projector
+    slopes: sparse.csr_array
+
+
+# Folds, parts and terms tend to share a grid, and on small data these matrices would be most of the work.
+@lru_cache(maxsize=16)
+def _on_grid(grid: Grid, basis: Basis) -> _OnGrid:
+    values = basis.at(grid.unit(grid.points))
+
+    def scaled(factors: np.ndarray) -> sparse.csr_array:
+        data = values.data * np.repeat(factors, np.diff(values.indptr))
+        return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+
+    integrals = scaled(grid.weights)
+    return _OnGrid(integrals, projector(grid, integrals), scaled((grid.weights > 0) / grid.length))
+
+
+@lru_cache(maxsize=16)
+def _refinement(grid: Grid, fine: Basis, coarse: Basis) -> np.ndarray | None:
+    """The coarse functions as combinations of the fine ones, if they are such."""
+    if fine == coarse:
+        return np.eye(fine.size)
+    at = grid.unit(grid.points[grid.weights > 0])
+    if fine.size < resolution(grid) and isinstance(fine, Splines):
+        # Short of one spline a point, only nested knots will do, and then the functions agree everywhere.
+        at = np.interp(np.arange(0, fine.size, 0.25), np.arange(len(fine.breaks)), fine.breaks)
+    own, others = fine.at(at), coarse.at(at)
+    matrix = splu((own.T @ own).tocsc()).solve((own.T @ others).toarray())
+    return matrix if abs(own @ matrix - others).max() < 1e-7 else None
+
+
 @stored
 @dataclass(frozen=True, eq=False)
 class CurveTerm:
@@ -58,23 +92,14 @@ class CurveTerm:
     def selector(self) -> Columns:
         return as_slice(self.columns)
 
-    @cached_property
-    def _on_grid(self) -> sparse.csr_array:
-        return self.basis.at(self.grid.unit(self.grid.points))
-
-    def _scaled(self, factors: np.ndarray) -> sparse.csr_array:
-        values = self._on_grid
-        data = values.data * np.repeat(factors, np.diff(values.indptr))
-        return sparse.csr_array((data, values.indices, values.indptr), values.shape)
-
-    @cached_property
+    @property
     def integrals(self) -> sparse.csr_array:
         """The matrix that takes a curve to its features."""
-        return self._scaled(self.grid.weights)
+        return _on_grid(self.grid, self.basis).integrals
 
     @cached_property
     def projector(self) -> _core.Projector:
-        return projector(self.grid, self.integrals)
+        return _on_grid(self.grid, self.basis).projector
 
     @cached_property
     def _gap_filler(self) -> _core.Projector:
@@ -110,7 +135,7 @@ class CurveTerm:
     def readout(self, at: np.ndarray | None = None) -> sparse.csr_array:
         """The matrix that takes coefficients to the slope, per unit of the grid. Off the domain it is zero."""
         if at is None:
-            return self._scaled((self.grid.weights > 0) / self.grid.length)
+            return _on_grid(self.grid, self.basis).slopes
         return self.basis.at(self.grid.unit(self.grid.inside(at))) / self.grid.length
 
     def is_known(self, known: np.ndarray) -> bool:
@@ -119,18 +144,8 @@ class CurveTerm:
 
     def map_to(self, other: Self) -> np.ndarray:
         """The matrix that takes this term's features to those of a basis that it holds."""
-        if self.basis == other.basis:
-            return np.eye(self.size)
-        if self.size < resolution(self.grid) and isinstance(self.basis, Splines):
-            # Short of one spline a point, only nested knots will do, and then the functions agree everywhere.
-            at = np.interp(
-                np.arange(0, self.size, 0.25), np.arange(len(self.basis.breaks)), self.basis.breaks
-            )
-            own, others = self.basis.at(at), other.basis.at(at).toarray()
-        else:
-            own, others = self.readout() * self.grid.length, other.readout().toarray() * self.grid.length
-        matrix = linalg.solve((own.T @ own).toarray(), own.T @ others, assume_a="pos")
-        if abs(own @ matrix - others).max() > 1e-7:
+        matrix = _refinement(self.grid, self.basis, other.basis)
+        if matrix is None:
             raise ValueError(
                 f"term {self.name!r} has bases of {self.size} and {other.size}, which do not nest"
             )

@@ -47,6 +47,16 @@ class Grid:
             )
         return cls(points, start, stop, bool(periodic))
 
+    @cached_property
+    def _identity(self) -> tuple[bytes, float, float, bool]:
+        return self.points.tobytes(), self.start, self.stop, self.periodic
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
     @property
     def length(self) -> float:
         return self.stop - self.start

@@ -38,15 +38,20 @@ class Sample:
 
     @cached_property
     def _tidy(self) -> Self:
-        if not self.pieces:
+        if (
+            len(self.pieces) <= 1
+            and sum(map(len, self.ranks)) <= SIZE
+            and all((own < self.ceiling).all() for own in self.ranks)
+        ):
             return replace(self)
         ranks, ceiling = np.concatenate(self.ranks), self.ceiling
         if len(ranks) > SIZE:
             ceiling = min(ceiling, float(np.partition(ranks, SIZE)[SIZE]))
         kept = ranks < ceiling
-        return replace(
-            self, pieces=(np.concatenate(self.pieces)[kept],), ranks=(ranks[kept],), ceiling=ceiling
+        rows = np.concatenate(
+            [piece[own < ceiling] for piece, own in zip(self.pieces, self.ranks, strict=True)]
         )
+        return replace(self, pieces=(rows,), ranks=(ranks[kept],), ceiling=ceiling)
 
     @property
     def rows(self) -> np.ndarray:
@@ -64,6 +69,13 @@ class Sample:
             ranks = np.log2(ranks + 1e-300) - numbers / halflife
             ceiling = min(ceiling, 1 - numbers[-1] / halflife)
         kept = np.flatnonzero(ranks < ceiling)
+        if (
+            len(kept) + sum(map(len, self.ranks)) > 2 * SIZE
+        ):  # so as to copy no rows that would be dropped at once
+            ceiling = min(
+                ceiling, float(np.partition(np.concatenate([ranks[kept], *self.ranks]), SIZE)[SIZE])
+            )
+            kept = kept[ranks[kept] < ceiling]
         pieces, all_ranks = self.pieces, self.ranks
         if len(kept):
             pieces, all_ranks = (*pieces, rows[kept]), (*all_ranks, ranks[kept])

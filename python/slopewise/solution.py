@@ -19,11 +19,13 @@ from slopewise.novelty import Novelty
 from slopewise.recipe import Recipe
 from slopewise.sample import independent_count, units
 from slopewise.smoothing import unexplained_shares
+from slopewise.threads import serial_blas
 
 
 class Solution:
     """An output is one linear predictor: a response, or a class's contrast with the first class."""
 
+    @serial_blas
     def __init__(self, learned: Learned, design: Design, recipe: Recipe, grouped: bool, threads: int) -> None:
         self.learned, self.design, self.recipe, self.grouped = learned, design, recipe, grouped
         self.loss = recipe.loss

@@ -15,6 +15,7 @@ from slopewise.limits import MAX_MAGNITUDE
 from slopewise.recipe import Recipe
 from slopewise.solution import Solution
 from slopewise.storage import field_values, stored
+from slopewise.threads import serial_blas
 
 WARM_UP = 500
 LONGEST_WARM_UP = 32_000
@@ -147,7 +148,8 @@ class Stream:
                 numbers = counted[rows][counted[rows] < counted[done] + most]
                 rows, kept = slice(int(numbers[0]), int(numbers[-1]) + 1), numbers - numbers[0]
             taken = rows.stop - rows.start if kept is None else len(kept)
-            new._redesign(new.design.widened(chunk.source, rows, kept))
+            if (design := new.design.widened(chunk.source, rows, kept)) is not new.design:
+                new._redesign(design)
             if len(new.held) < new.n_held + taken:
                 rest = (
                     total - done if new._iterates and new.basis_is_chosen else min(total - done, taken + TILE)
@@ -201,6 +203,7 @@ class Stream:
                 f"{name} in row {row_number(rows, kept, wild[wild >= 0][0])} {fault}: fix or drop it"
             )
 
+    @serial_blas
     def _redesign(self, design: Design) -> None:
         if design is self.design:
             return
@@ -213,6 +216,7 @@ class Stream:
         self.held, self.design = mapped_rows(self.held[: self.n_held], matrix), design
         self.learned = self.learned.mapped(matrix) if self.learned else None
 
+    @serial_blas
     def _choose_basis(self, exact: bool) -> None:
         if not self.basis_is_chosen:
             smallest = basis_size.SIZES[1 if exact else 0]
@@ -285,6 +289,7 @@ class Stream:
             )
         return self._solved[1]
 
+    @serial_blas
     def merged(self, other: Self, threads: int) -> Self:
         """The exact stream of this one's rows followed by the other's."""
         if (self.n_targets, self.grouped) != (other.n_targets, other.grouped):

@@ -38,6 +38,16 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
         if len(labels) != n_rows:
             raise ValueError(f"y has shape {labels.shape} but X has {n_rows} rows")
+        if (
+            self._state is not None
+            and type(labels) is np.ndarray
+            and labels.dtype == self.classes_.dtype != object
+        ):
+            places = self.classes_.searchsorted(labels).clip(max=len(self.classes_) - 1)
+            if (self.classes_[places] == labels).all() and (
+                classes is None or list(classes) == self.classes_.tolist()
+            ):
+                return places[:, None].astype(float), self._state.recipe.loss
         texts, codes = distinct_labels(labels)
         missing = np.array([text is None for text in texts])[codes]
         if labels.dtype.kind == "f":

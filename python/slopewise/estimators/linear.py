@@ -109,6 +109,7 @@ class LinearEstimator(FunctionalEstimator):
         predictors = solution.predictors(source, threads.count(self.n_jobs))
         return predictors if offsets is None else predictors + offsets[:, None], solution.loss
 
+    @threads.serial_blas
     def _prediction_limits(self, X: Any, level: float, of: str, exposure: Any = None) -> np.ndarray:
         (solution, source), level = self._read(X), limits.fraction("level", level)
         if limits.one_of("of", of, "response", "mean") == "response" and solution.loss.name in (
@@ -165,6 +166,7 @@ class LinearEstimator(FunctionalEstimator):
         slopes = self._solution().slopes(term, None if at is None else np.ravel(at))
         return self._per_response(slopes if at is None else slopes.reshape(-1, *np.shape(at)), response)
 
+    @threads.serial_blas
     def band(
         self,
         level: float = 0.95,
@@ -185,6 +187,7 @@ class LinearEstimator(FunctionalEstimator):
         places = np.array(own.labels) if isinstance(own, ScalarTerm) else own.grid.points.copy()
         return Band(places if at is None else at, draws.estimate, *draws.limits(level, simultaneous, method))
 
+    @threads.serial_blas
     def effect(
         self,
         start: float | None = None,
@@ -211,20 +214,24 @@ class LinearEstimator(FunctionalEstimator):
             *(part.item() if len(part) == 1 else part for part in (draws.estimate, *draws.limits(level)))
         )
 
+    @threads.serial_blas
     def test(self, term: str | None = None, response: Any = None) -> TestResult:
         """Tests that a term is zero everywhere, by the largest standardised slope or total effect."""
         return self._solution().test(term, self._output(response))
 
+    @threads.serial_blas
     def novelty(self, X: Any) -> np.ndarray:
         """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
         solution, source = self._read(X)
         slabs = solution.design.features(source, threads.count(self.n_jobs))
         return np.concatenate([solution.novelty.scores(features) for _, features in slabs])
 
+    @threads.serial_blas
     def novelty_threshold(self, level: float = 0.99) -> float:
         """The novelty that this share of new rows stays below, if they are like the training rows."""
         return self._solution().novelty.threshold(level)
 
+    @threads.serial_blas
     def summary(self, level: float = 0.95) -> Summary:
         """Rows seen, R², each term's degrees of freedom and p-value, and the covariates' intervals."""
         with self._lock:

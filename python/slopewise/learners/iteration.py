@@ -18,6 +18,7 @@ from slopewise.learners.base import (
 from slopewise.learners.blocks import Blocks
 from slopewise.losses import Loss
 from slopewise.smoothing import Penalties, Smoother
+from slopewise.threads import serial_blas
 
 ROUNDS = 25
 STEPS = 100
@@ -105,6 +106,7 @@ class _Problem:
         return point[:-2]
 
 
+@serial_blas
 def optimum(batch: Batch, design: Design, loss: Loss, fixed: Penalties, count: float) -> Optimum:
     """Alternates between the penalties, chosen on the loss's expansion, and the coefficients given those.
 

@@ -77,8 +77,8 @@ class Kernel:
         # Steps overshoot harmlessly at first. Predictions far beyond every response are never forgotten.
         bound = 1e3 * (self.largest_target if self.loss.is_squared else 1 + self.largest_target)
         with np.errstate(all="ignore"):
-            sizes = abs(features @ self.averages)
-            if not (np.isfinite(sizes).all() and sizes[:, 0].max() <= bound):
+            sizes = abs(features @ (self.last[:, 0] - self.lagged[:, 0] / self.seen))
+            if not (sizes.max() <= bound and abs(self.lagged).max() < 1e150):
                 raise ValueError(
                     f"{self.step} diverged within the first {self.seen:,} rows: lower its scale, raise its "
                     "decay, standardise the curves, or use step=None, which needs no tuning"

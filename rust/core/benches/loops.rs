@@ -8,7 +8,7 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use ndarray::{Array2, ShapeBuilder};
 use pulp::{Arch, Simd, WithSimd};
-use slopewise_core::linalg::dot;
+use slopewise_core::linalg::{dot, vectorised};
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::multipliers::mix;
 use slopewise_core::projection::Projector;
@@ -64,7 +64,12 @@ fn reading(c: &mut Criterion) {
     let values: Vec<f64> = (0..CURVES * POINTS).map(noise).collect();
     let bytes = Throughput::Bytes(8 * values.len() as u64);
     measure(c, "limit/arithmetic", products(9_600_000), || Arch::new().dispatch(Arithmetic(9_600_000)));
-    measure(c, "limit/memory", bytes.clone(), || Arch::new().dispatch(|| dot(&values, &values)));
+    measure(c, "limit/memory", bytes.clone(), || {
+        vectorised(
+            #[inline(always)]
+            || dot(&values, &values),
+        )
+    });
     for (name, outputs, by_column) in
         [("rows", 61, false), ("columns", 61, true), ("predict", 1_usize, false)]
     {

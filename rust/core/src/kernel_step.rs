@@ -14,9 +14,9 @@ use crate::rows::Rows;
 use crate::threads;
 
 /// Steps taken together. The correction's cost for each grows with this; the products' overhead shrinks.
-const TILE: usize = 16;
+const TILE: usize = 18;
 /// Rows that are prepared, and added to the lagged sum, together.
-const SLAB: usize = 512;
+const SLAB: usize = 504;
 /// Replicas given to a thread at a time: few enough to stay in the first-level cache.
 const GROUP: usize = 52;
 

@@ -13,6 +13,7 @@ pub mod moments;
 pub mod multipliers;
 pub mod newton;
 pub mod optimum;
+pub mod product;
 pub mod projection;
 mod replicas;
 pub mod rows;

@@ -4,16 +4,29 @@ use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::solvers::{Llt, Solve};
 use faer::prelude::ReborrowMut;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use pulp::{Arch, Simd, WithSimd};
 
 use crate::error::{Error, Result};
+use crate::product::SmallProduct;
 use crate::threads;
 
 /// Columns of a wide Gram matrix that one thread takes at a time.
 const PANEL: usize = 96;
 
+/// `out += left × right`, on the calling thread. With `lower`, only the lower triangle of `out` is meaningful.
+fn multiply(mut out: MatMut<f64>, left: MatRef<f64>, right: MatRef<f64>, lower: bool) {
+    let small = SmallProduct { out: out.rb_mut(), left, right, lower };
+    if small.applies() {
+        return Arch::new().dispatch(small);
+    }
+    let full = BlockStructure::Rectangular;
+    let wanted = if lower { BlockStructure::TriangularLower } else { full };
+    triangular::matmul(out, wanted, Accum::Add, left, full, right, full, 1.0, Par::Seq);
+}
+
 /// `out += left × right`, on the calling thread.
 pub fn add_product(out: MatMut<f64>, left: MatRef<f64>, right: MatRef<f64>) {
-    faer::linalg::matmul::matmul(out, Accum::Add, left, right, 1.0, Par::Seq);
+    multiply(out, left, right, false);
 }
 
 /// Cuts a matrix into runs of at most `width` columns, each with the index of its first.
@@ -28,15 +41,14 @@ pub fn panels(mut matrix: MatMut<f64>, width: usize) -> Vec<(usize, MatMut<f64>)
     panels
 }
 
-/// Adds `columns × columnsᵀ` to the lower triangle of `out`.
+/// Adds `columns × columnsᵀ` to the lower triangle of `out`, and leaves the upper one meaningless.
 pub fn add_gram(out: MatMut<f64>, columns: MatRef<f64>, threads: usize) {
     let work = columns.nrows().pow(2) * columns.ncols() / 2;
     threads::map(threads, work, panels(out, PANEL), |(first, panel)| {
         let width = panel.ncols();
         let (square, below) = panel.get_mut(first.., ..).split_at_row_mut(width);
         let (own, rest) = columns.get(first.., ..).split_at_row(width);
-        let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-        triangular::matmul(square, lower, Accum::Add, own, full, own.transpose(), full, 1.0, Par::Seq);
+        multiply(square, own, own.transpose(), true);
         add_product(below, rest, own.transpose());
     });
 }
@@ -63,6 +75,22 @@ pub fn solve_definite(mut matrix: Mat<f64>, size: impl Fn(usize) -> f64, right: 
         }
     }
     Err(Error::Singular)
+}
+
+/// Runs a closure, marked `#[inline(always)]`, compiled for the best vector instructions that are present.
+///
+/// pulp accepts closures itself, but through a shim that is not inlined and so is left without them.
+pub fn vectorised<R>(run: impl FnMut() -> R) -> R {
+    struct Inlined<F>(F);
+    impl<R, F: FnMut() -> R> WithSimd for Inlined<F> {
+        type Output = R;
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(mut self, _: S) -> R {
+            (self.0)()
+        }
+    }
+    Arch::new().dispatch(Inlined(run))
 }
 
 /// A dot product with independent partial sums, so that it vectorises.

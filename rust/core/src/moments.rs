@@ -1,10 +1,9 @@
 //! Cross-products of working rows, summed by block.
 
 use faer::{MatMut, MatRef};
-use pulp::Arch;
 
 use crate::error::{Result, require};
-use crate::linalg::{add_gram, add_scaled, mirror};
+use crate::linalg::{add_gram, add_scaled, mirror, vectorised};
 use crate::loss::{Expander, Tally};
 use crate::rows::Rows;
 use crate::threads;
@@ -40,7 +39,7 @@ pub fn block_moments(
         let mut scratch = vec![0.0; TILE.min(piece.len()) * outputs * size];
         for tile in piece.chunks(TILE) {
             let working = &mut scratch[..tile.len() * outputs * size];
-            Arch::new().dispatch(
+            vectorised(
                 #[inline(always)]
                 || expander.expand(&rows, tile.iter().copied(), working, &mut tally),
             );

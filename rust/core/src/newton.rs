@@ -5,10 +5,9 @@
 //! when a result is asked for, so a Hessian that was once singular leaves no trace.
 
 use faer::{Mat, MatMut, MatRef};
-use pulp::Arch;
 
 use crate::error::{Error, Result, require};
-use crate::linalg::{add_gram, add_scaled, dot, mirror, solve_definite};
+use crate::linalg::{add_gram, add_scaled, dot, mirror, solve_definite, vectorised};
 use crate::loss::{Expander, Loss, Tally};
 use crate::multipliers::{Law, Multipliers, mix};
 use crate::optimum::{Quadratic, minimise};
@@ -112,7 +111,7 @@ impl State<'_> {
         settings: &Settings,
     ) -> Result<Tally> {
         let (expander, mut tally) = (Expander::at(settings.loss, around), Tally::default());
-        Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || expander.expand(rows, 0..rows.count(), working, &mut tally),
         );
@@ -145,7 +144,7 @@ impl State<'_> {
             return;
         }
         let (mut scores, mut keys) = (Vec::new(), Vec::new());
-        Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 let own_rows = working.chunks_exact(outputs * (unknowns + rows.targets()));
@@ -181,7 +180,7 @@ fn overreaches(rows: &Rows, loss: Loss, before: &[f64], after: &[f64]) -> bool {
     let reach =
         if matches!(loss, Loss::Huber | Loss::Quantile { .. }) { REACH * before[size] } else { REACH };
     let change: Vec<f64> = after[..size].iter().zip(before).map(|(after, before)| after - before).collect();
-    Arch::new().dispatch(
+    vectorised(
         #[inline(always)]
         || {
             let mut within = true;

@@ -15,7 +15,7 @@ const GROUP: usize = 8;
 /// Points in a span. With column-major input, each is a stream that the hardware must prefetch.
 const SPAN: usize = 32;
 /// Rows given to a thread at a time.
-const TILE: usize = 128;
+const TILE: usize = 256;
 
 /// A run of points that feeds one vector of outputs.
 struct Span {
@@ -87,7 +87,7 @@ impl Projector {
         require(curves.ncols() == self.grid.len(), "the curves do not fit the grid")?;
         require(out.dim() == (curves.nrows(), self.outputs), "the output has the wrong shape")?;
         require(out.is_empty() || self.outputs == 1 || out.strides()[1] == 1, "the output is not row-major")?;
-        let step = if by_column(&curves) { 4 * TILE } else { TILE };
+        let step = if by_column(&curves) { 2 * TILE } else { TILE };
         let tiles = curves.axis_chunks_iter(Axis(0), step).zip(out.axis_chunks_iter_mut(Axis(0), step));
         let work = curves.nrows() * 2 * self.spans.iter().map(|s| s.weights.len()).sum::<usize>();
         let peaks = threads::map(threads, work, tiles.enumerate(), |(index, (curves, out))| {
@@ -123,11 +123,19 @@ impl Projector {
 
     /// Sets `sums`, a padded row for each curve, to the curves' products with the matrix.
     #[inline(always)]
-    fn multiply<S: Simd, T: Copy + Into<f64>>(&self, simd: S, curves: ArrayView2<T>, sums: &mut [f64]) {
+    fn multiply<S: Simd, T: Copy + Into<f64>>(
+        &self,
+        simd: S,
+        curves: ArrayView2<T>,
+        sums: &mut [f64],
+        next: &[T],
+    ) {
         sums.fill(0.0);
         let (sums, _) = S::as_mut_simd_f64s(sums);
         let (rows, width) = (curves.nrows(), self.outputs.div_ceil(self.lanes));
+        let mut shares = next.chunks(next.len().div_ceil(self.spans.len()).max(1));
         for span in &self.spans {
+            prefetch(shares.next().unwrap_or_default());
             for group in 0..rows / GROUP {
                 Self::accumulate::<S, T, GROUP>(simd, span, &curves, group * GROUP, sums, width);
             }
@@ -135,6 +143,17 @@ impl Projector {
                 Self::accumulate::<S, T, 1>(simd, span, &curves, row, sums, width);
             }
         }
+    }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for value in values.iter().step_by(64 / size_of::<T>()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 processor has this instruction, and it only hints at a valid address.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) };
     }
 }
 
@@ -165,10 +184,14 @@ impl<T: Copy + Into<f64>> WithSimd for Tile<'_, T> {
         // Follow the input's memory: along a few rows at a time, or down a few columns.
         let step = if by_column(&curves) { curves.nrows() } else { GROUP.min(curves.nrows()) };
         let mut scratch = vec![0.0; step * width];
-        let mut peak = 0.0_f64;
+        let (all, mut peak) = (curves.to_slice().unwrap_or_default(), 0.0_f64);
         for (index, block) in curves.axis_chunks_iter(Axis(0), step).enumerate() {
             let sums = &mut scratch[..block.nrows() * width];
-            projector.multiply(simd, block, sums);
+            // Short rows read side by side are too brief for the hardware to see them coming.
+            let ahead = (index + 2) * step * curves.ncols();
+            let next =
+                all.get(ahead..ahead + step * curves.ncols()).filter(|next| size_of_val(*next) < 50_000);
+            projector.multiply(simd, block, sums, next.unwrap_or_default());
             let mut top = peak_of(sums);
             if top.is_nan() || top > LARGEST {
                 for (r, sums) in sums.chunks_exact_mut(width).enumerate() {
@@ -178,7 +201,7 @@ impl<T: Copy + Into<f64>> WithSimd for Tile<'_, T> {
                     let refuse = |problem| Error::Row { row: first_row + index * step + r, problem };
                     let mut curve: Vec<f64> = block.row(r).iter().map(|&value| value.into()).collect();
                     gaps::fill(&mut curve, &projector.grid, projector.period).map_err(refuse)?;
-                    projector.multiply(simd, ndarray::aview1(&curve).insert_axis(Axis(0)), sums);
+                    projector.multiply(simd, ndarray::aview1(&curve).insert_axis(Axis(0)), sums, &[]);
                     (peak_of(sums) <= LARGEST).then_some(()).ok_or_else(|| refuse(RowProblem::Huge))?;
                 }
                 top = peak_of(sums);

@@ -1,9 +1,8 @@
 //! The replica loop that both gains feed: `replica += Σ multiplier · residual · direction` over a tile of steps.
 
 use faer::{MatMut, MatRef};
-use pulp::Arch;
 
-use crate::linalg::add_product;
+use crate::linalg::{add_product, vectorised};
 use crate::multipliers::Multipliers;
 
 /// Consecutive replicas, one a row of a column-major matrix, so that a vector instruction serves several.
@@ -27,7 +26,7 @@ impl Replicas<'_> {
         residuals: impl Fn(usize, &[f64], &mut [f64]),
     ) {
         let (count, steps) = (self.values.nrows(), directions.ncols());
-        Arch::new().dispatch(
+        vectorised(
             #[inline(always)]
             || {
                 for step in 0..steps {

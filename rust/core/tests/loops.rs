@@ -1,5 +1,6 @@
 //! Each inner loop against a plain scalar version of itself.
 
+use faer::{MatMut, MatRef};
 use ndarray::{Array1, Array2, ShapeBuilder, array, s};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -8,6 +9,7 @@ use slopewise_core::Error;
 use slopewise_core::error::RowProblem;
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::multipliers::{Law, Multipliers, mix};
+use slopewise_core::product::SmallProduct;
 use slopewise_core::projection::Projector;
 use slopewise_core::rows::{LEADING, Rows};
 use slopewise_core::{jackknife, kernel_step, moments, newton};
@@ -77,6 +79,21 @@ proptest! {
             prop_assert_eq!(peak, out.fold(0.0, |top, value| value.abs().max(top)));
             projector.project(curves.mapv(f64::from).view(), out.view_mut(), 1).unwrap();
             assert_close(&out, &expected);
+        }
+    }
+
+    #[test]
+    fn the_small_product_is_the_matrix_product(seed: u64, m in 8..=128_usize, n in 6..30_usize, depth in 0..150_usize) {
+        let (left, right) = (noise(seed, (depth, m)), noise(!seed, (depth, n)));
+        for arch in levels() {
+            let mut out = vec![1.0; m * n];
+            arch.dispatch(SmallProduct {
+                out: MatMut::from_column_major_slice_mut(&mut out, m, n),
+                left: MatRef::from_column_major_slice(left.as_slice().unwrap(), m, depth),
+                right: MatRef::from_row_major_slice(right.as_slice().unwrap(), depth, n),
+                lower: false,
+            });
+            assert_close(&out, &(right.t().dot(&left) + 1.0));
         }
     }
 
