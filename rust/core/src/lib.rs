@@ -14,6 +14,7 @@ pub mod multipliers;
 pub mod newton;
 pub mod optimum;
 pub mod polynomial;
+pub mod product;
 pub mod projection;
 mod replicas;
 pub mod rows;
