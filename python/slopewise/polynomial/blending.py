@@ -87,5 +87,7 @@ def blend(
     if not _share(problem, rival, rival - (unseen - departures), clusters):
         return plain
     # Few rows show little of where a polynomial goes wrong, so some of a fair linear fit is kept.
-    share /= 1 + HEDGE / len(table) * float(np.linalg.norm(unseen - departures) / np.linalg.norm(unseen))
+    share /= 1 + (HEDGE / len(table)) ** 2 * float(
+        np.linalg.norm(unseen - departures) / np.linalg.norm(unseen)
+    )
     return replace(fit, share=share, residuals=unseen - share * departures)
