@@ -61,7 +61,8 @@ def regression(folder):
         ours, *peers = (
             rmse(model, filled(X), y, splits) for model in (sw.FunctionalRegressor(grid), ridge(), pls())
         )
-        line = f"{name} {response}: RMSE {ours:.3f}, ridge {peers[0]:.3f}, PLS {peers[1]:.3f}, ratio {ours / min(peers):.3f}"
+        line = f"{name} {response}: RMSE {ours:.3f}, ridge {peers[0]:.3f}, PLS {peers[1]:.3f}"
+        line += f", ratio {ours / min(peers):.3f}"
         if groups is not None:
             line += f"; with groups {rmse(sw.FunctionalRegressor(grid), X, y, splits, groups=groups):.3f}"
         print(line, flush=True)
@@ -108,7 +109,8 @@ def counts(folder):
     ours = cross_val_predict(sw.FunctionalRegressor(terms=terms, loss="poisson"), X, y, cv=SHUFFLED)
     peer = cross_val_predict(make_pipeline(StandardScaler(), search), plain, y, cv=SHUFFLED)
     print(
-        f"bikeshare: deviance {mean_poisson_deviance(y, ours):.1f}, PoissonRegressor {mean_poisson_deviance(y, peer):.1f}"
+        f"bikeshare: deviance {mean_poisson_deviance(y, ours):.1f}, PoissonRegressor "
+        f"{mean_poisson_deviance(y, peer):.1f}"
     )
     for curve in "NO2", "CO", "O3", "WSPM":
         X, y, day = beijing(folder, curve)
@@ -118,7 +120,8 @@ def counts(folder):
         )
         shares = [np.mean(y > cross_val_predict(model, X, y, cv=folds(len(y), day))) for model in models]
         print(
-            f"Beijing PM2.5 on {curve}: 0.9 quantile exceeded on {shares[0]:.3f} (exact), {shares[1]:.3f} (SGD)",
+            f"Beijing PM2.5 on {curve}: 0.9 quantile exceeded on {shares[0]:.3f} (exact), "
+            f"{shares[1]:.3f} (SGD)",
             flush=True,
         )
 

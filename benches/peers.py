@@ -62,15 +62,23 @@ def contestants():
         return (model.fit(skfda.FDataGrid(X, GRID).to_basis(basis), y).coef_[0](GRID).ravel(),)
 
     return {
-        "FunctionalRegressor, with its band": lambda X, y: sw.FunctionalRegressor(domain=(0, 1)).fit(X, y).band()[1:],
-        "FunctionalSGDRegressor, with its band": lambda X, y: sw.FunctionalSGDRegressor(domain=(0, 1), random_state=0).fit(X, y).band()[1:],
-        "SGDRegressor, one averaged pass": lambda X, y: (SGDRegressor(eta0=2e-3, average=True, random_state=0).partial_fit(X, y).coef_ / WEIGHTS,),
+        "FunctionalRegressor, with its band": lambda X, y: (
+            sw.FunctionalRegressor(domain=(0, 1)).fit(X, y).band()[1:]
+        ),
+        "FunctionalSGDRegressor, with its band": lambda X, y: (
+            sw.FunctionalSGDRegressor(domain=(0, 1), random_state=0).fit(X, y).band()[1:]
+        ),
+        "SGDRegressor, one averaged pass": lambda X, y: (
+            SGDRegressor(eta0=2e-3, average=True, random_state=0).partial_fit(X, y).coef_ / WEIGHTS,
+        ),
         "RidgeCV": lambda X, y: (ridge().fit(X, y).coef_ / WEIGHTS,),
-        "PLSRegression, cross-validated": lambda X, y: (pls().fit(X, y).best_estimator_.coef_.ravel() / WEIGHTS,),
+        "PLSRegression, cross-validated": lambda X, y: (
+            pls().fit(X, y).best_estimator_.coef_.ravel() / WEIGHTS,
+        ),
         "river LinearRegression": lambda X, y: river(X / 10, y / 10),
         "scikit-fda LinearRegression": scikit_fda,
         "fdars fregre_lm, 15 components": lambda X, y: (fdars.regression.fregre_lm(X, y, 15)["beta_t"],),
-    }  # fmt: skip
+    }
 
 
 def line(name, time, memory, slope, lower=None, upper=None):
@@ -103,7 +111,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     X, y = simulate(10_000, "bumps", random_state=0)
     print(
-        f"{'10,000 curves of 200 points':40} {'time':>11} {'peak MB':>8} {'risk x 1e5':>12}  share of the slope covered"
+        f"{'10,000 curves of 200 points':40} {'time':>11} {'peak MB':>8} {'risk x 1e5':>12}  share of "
+        "the slope covered"
     )
     for name, fit in contestants().items():
         memory = peak_megabytes(lambda fit=fit: fit(X, y))

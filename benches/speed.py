@@ -261,7 +261,8 @@ def endurance():
             )
             memory = process.memory_info().rss / 1e6
             print(
-                f"{models[0].n_rows_:>11,} rows: slopes differ by {gap:.1e}, widths by a factor {widths:.2f}; process {memory:.0f} MB, file {size:,} bytes",
+                f"{models[0].n_rows_:>11,} rows: slopes differ by {gap:.1e}, widths by a factor "
+                f"{widths:.2f}; process {memory:.0f} MB, file {size:,} bytes",
                 flush=True,
             )
 

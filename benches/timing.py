@@ -8,7 +8,7 @@ import psutil
 
 
 def seconds(run, budget=1.0):
-    """The best of the runs that fit in the budget, after a pause for the last contestant's threads to sleep."""
+    """The best of the runs that fit in the budget, once the last contestant's threads sleep."""
     gc.collect()
     time.sleep(0.15)
     times, deadline = [], time.perf_counter() + budget

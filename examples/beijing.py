@@ -2,7 +2,7 @@
 
 python examples/beijing.py FOLDER [--output out]
 
-FOLDER holds the twelve station files as the UCI Machine Learning Repository publishes them (Zhang et al. 2017).
+FOLDER holds the twelve station files from the UCI Machine Learning Repository (Zhang et al. 2017).
 """
 
 import argparse
@@ -49,7 +49,8 @@ def read(folder):
     if not files:
         raise SystemExit(f"{folder} holds no CSV files")
     columns = ", ".join(f'coalesce("{name}"::DOUBLE, \'NaN\') AS "{name}"' for name in [*FINDINGS, "PM2.5"])
-    query = f"SELECT {columns} FROM read_csv(?, nullstr='NA', sample_size=-1) ORDER BY year, month, day, station, hour"
+    query = f"SELECT {columns} FROM read_csv(?, nullstr='NA', sample_size=-1)"
+    query += " ORDER BY year, month, day, station, hour"
     return duckdb.execute(query, [files]).fetchnumpy()
 
 

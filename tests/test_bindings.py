@@ -35,14 +35,46 @@ def project(*arguments):
 
 LOSSES = [["squared", 0.0], ["logistic", 1.0], ["poisson", 0.0], ["huber", 0.0], ["quantile", 0.5]]
 CALLS = {
-    project: lambda loss: [np.arange(3.0), 4.0, 2, places(0, 1, 2), places(0, 1, 1), np.ones(3), np.array([[1, np.nan, 2]] * 9), np.ones((9, 2)), 2],
-    _core.block_moments: lambda loss: [[*table()], loss, [np.ones(4), 9], places(0, 1, 4), places(0, 1, 3), 2],
+    project: lambda loss: [
+        np.arange(3.0),
+        4.0,
+        2,
+        places(0, 1, 2),
+        places(0, 1, 1),
+        np.ones(3),
+        np.array([[1, np.nan, 2]] * 9),
+        np.ones((9, 2)),
+        2,
+    ],
+    _core.block_moments: lambda loss: [
+        [*table()],
+        loss,
+        [np.ones(4), 9],
+        places(0, 1, 4),
+        places(0, 1, 3),
+        2,
+    ],
     _core.leave_out: lambda loss: [np.eye(2), places(0, 1), (np.eye(3), 0.1), np.ones((1, 2)), 2],
-    _core.minimise: lambda loss: [[*table()], loss if loss[0] != "squared" else ["huber", 0.0], np.ones(4), np.eye(2), [5, 0.1], 2],
-    _core.newton_advance: lambda loss: [[np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(5)], [*table()], loss, np.eye(2), [2, 0.9], 0, 2],
+    _core.minimise: lambda loss: [
+        [*table()],
+        loss if loss[0] != "squared" else ["huber", 0.0],
+        np.ones(4),
+        np.eye(2),
+        [5, 0.1],
+        2,
+    ],
+    _core.newton_advance: lambda loss: [
+        [np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(5)],
+        [*table()],
+        loss,
+        np.eye(2),
+        [2, 0.9],
+        0,
+        2,
+    ],
     _core.kernel_advance: lambda loss: [np.ones((2, 3)), np.ones((2, 3)), 0, [*table()], loss, 0, 2],
     _core.scramble: lambda loss: [np.ones(3)],
-}  # fmt: skip
+}
 
 
 def call(function, arguments):

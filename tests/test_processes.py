@@ -1,5 +1,6 @@
 """Worker processes, signals and the GIL."""
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -15,7 +16,7 @@ import pandas as pd
 import pytest
 import slopewise as sw
 from distributed import Client, LocalCluster
-from slopewise import threads
+from slopewise import _core, threads
 from support import assert_close, days
 
 
@@ -52,6 +53,17 @@ def test_ctrl_c_stops_a_call_that_would_take_minutes():
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(np.broadcast_to(X[0], (5_000_000, 200)), np.zeros(5_000_000))
     np.testing.assert_array_equal(model.band(), before)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_reaches_into_one_long_call_of_the_core():
+    table, order = (np.ones((1, 1003)), np.zeros(1000), 999), np.zeros(100_000, np.uintp)
+    done = []
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    arguments = table, ("squared", 0), (np.empty(0), 1), order, np.array([0, len(order)], np.uintp), 1
+    with pytest.raises(KeyboardInterrupt):
+        done.extend(itertools.starmap(_core.block_moments, [arguments]))
+    assert not done
 
 
 @pytest.fixture(scope="module")

@@ -104,6 +104,16 @@ def test_collinear_terms_predict_well_and_claim_no_interval(kind):
     assert "collinear" in str(model.summary())
 
 
+def test_a_level_seen_once_or_in_one_class_gets_a_wide_interval():
+    X, y = days(2000)
+    terms = [sw.Curve("x", slice(24)), sw.Scalar("rare", 24, categorical=True)]
+    once = sw.FunctionalRegressor(terms=terms).fit(np.c_[X, np.arange(2000) == 900], y).effect(term="rare")
+    assert once.upper - once.estimate == pytest.approx(1.96 * 0.3, rel=0.15)
+    rare = (y > 0) & (np.arange(2000) % 100 == 0)
+    separated = sw.FunctionalClassifier(terms=terms).fit(np.c_[X, rare], y > 0).effect(term="rare")
+    assert separated.lower < 2
+
+
 def test_a_periodic_slope_wraps_and_has_no_favoured_hour():
     X, y = days(400)
     terms = [sw.Curve("day", slice(24), HOURS, periodic=True)]

@@ -18,12 +18,12 @@ class Response(NamedTuple):
 
     cross: np.ndarray
     total: float
-    count: float
+    n_rows: float
     dispersion: float | None
 
 
 def prior_weights(length_scale: float, roughness: np.ndarray) -> np.ndarray:
-    """Each mode's penalty at a strength of one. The cap changes no fit, and keeps the penalty's matrix exact."""
+    """Each mode's penalty at a strength of one. The cap keeps rounding out of the penalty's matrix."""
     return 1 + np.minimum(length_scale**4 * roughness, 1e10)
 
 
@@ -95,5 +95,5 @@ class Spectra:
         if not wary:
             return float(strength), scales[row]
         # A few rows can miss even a large slope with a few waves in it. Their band must leave room for one.
-        fewest = min(9 / (1 + response.count / 2000), response.count / 4, 0.8 * spent[row, 0])
+        fewest = min(9 / (1 + response.n_rows / 2000), response.n_rows / 4, 0.8 * spent[row, 0])
         return float(min(strength, STRENGTHS[spent[row] >= fewest].max())), scales[row]

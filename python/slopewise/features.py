@@ -1,4 +1,4 @@
-"""Terms tied to the columns of X: each turns its columns into features, and coefficients back into a slope."""
+"""Terms tied to the columns of X: each turns its columns into features, and coefficients into a slope."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -34,9 +34,9 @@ def projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projecto
     else:
         entries = matrix.tocoo()
         (points, outputs), weights = entries.coords, entries.data
-    places = (np.ascontiguousarray(index, dtype=np.uintp) for index in (points, outputs))
+    rows, columns = (np.ascontiguousarray(index, dtype=np.uintp) for index in (points, outputs))
     return _core.Projector(
-        grid.points, grid.length if grid.periodic else None, matrix.shape[1], *places, weights
+        grid.points, grid.length if grid.periodic else None, matrix.shape[1], rows, columns, weights
     )
 
 
@@ -133,7 +133,7 @@ class CurveTerm:
         return lambda *arguments: self.project(composed, *arguments)
 
     def readout(self, at: np.ndarray | None = None) -> sparse.csr_array:
-        """The matrix that takes coefficients to the slope, per unit of the grid. Off the domain it is zero."""
+        """The matrix that takes coefficients to the slope per unit of the grid; zero off the domain."""
         if at is None:
             return _on_grid(self.grid, self.basis).slopes
         return self.basis.at(self.grid.unit(self.grid.inside(at))) / self.grid.length

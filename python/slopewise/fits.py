@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy import stats
 
 from slopewise.inference import Draws
 from slopewise.learners.base import TOTAL_WEIGHT, design_effect
@@ -99,8 +100,26 @@ class SmoothedFit:
             )
         centre = self.smoother.solve(self.response.cross, weak)
         deviations = self.learner.draws(self.smoother, weak, centre, self.column, self.threads)
+        self._restore_unseen_variance(deviations)
         dof = 1 / (1 / (n_units - 1) + 1 / (n_replicas or np.inf))
         return Draws(self.estimate, centre, deviations, dof, replicas=n_replicas is not None)
+
+    def _restore_unseen_variance(self, deviations: np.ndarray) -> None:
+        """Resampling is blind to a covariate that lives in one block, or that separates the classes.
+
+        Where it finds far less variance than independent rows would give, it is brought up to that.
+        """
+        size = len(self.estimate) // self.learner.loss.outputs
+        covariates = self.smoother.free[self.smoother.free % size > 0]
+        if not len(covariates):
+            return
+        residual = self.learner.moments.residual(self.estimate, self.column)
+        dispersion = self.response.dispersion or residual / max(
+            self.effective_count - len(self.smoother.free), 1
+        )
+        expected, found = dispersion * np.diag(self.inverse)[covariates], deviations[:, covariates].var(0)
+        noise = stats.zscore(np.random.default_rng(0).standard_normal((len(deviations), len(covariates))))
+        deviations[:, covariates] += noise * np.sqrt(np.where(found < expected / 3, expected - found, 0))
 
 
 class KernelFit:

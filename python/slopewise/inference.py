@@ -74,7 +74,7 @@ class Draws:
         centred = (self.deviations - self.deviations.mean(0)) / np.sqrt(len(self.deviations))
         if len(centred) <= len(_normals()):
             return centred
-        factor = np.linalg.qr(centred, mode="r")
+        factor: Any = np.linalg.qr(centred, mode="r")
         return factor * np.where(np.diag(factor) < 0, -1, 1)[:, None]
 
     def _in_slabs(self, function: Any, deviations: np.ndarray) -> np.ndarray:

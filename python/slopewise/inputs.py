@@ -28,7 +28,7 @@ def as_slice(columns: np.ndarray) -> Columns:
 
 def _floats(values: np.ndarray) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     return values if values.dtype in _NATIVE and values.flags.aligned else values.astype(float)
 
 
@@ -198,7 +198,7 @@ def keys_of(groups: Any, n_rows: int, counted: np.ndarray | bool = True) -> np.n
 
 @dataclass(frozen=True)
 class Chunk:
-    """The checked arguments of one call to ``fit`` or ``partial_fit``. ``targets`` has a column a response."""
+    """The checked arguments of ``fit`` or ``partial_fit``. ``targets`` has a column a response."""
 
     source: Source
     targets: np.ndarray

@@ -119,7 +119,7 @@ class Learned:
         )
 
     def _recentred(self, rows: np.ndarray) -> Self:
-        """Moves the origin after features that have left it far behind, before the old rows fade from around it."""
+        """Moves the origin after features that have left it far behind, as the old rows will fade."""
         late = rows[-8:, VALUES : VALUES + self.n_features]
         shift, spread = late[-1] - self.origin[: self.n_features], np.ptp(late, axis=0)
         shift[(spread == 0) | (abs(shift) < 1e3 * spread)] = 0

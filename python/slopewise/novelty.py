@@ -1,4 +1,4 @@
-"""How unlike the training rows a new row is: a regularised Mahalanobis distance, calibrated by leave-one-out."""
+"""How unlike the training rows a row is: a Mahalanobis distance, calibrated by leave-one-out."""
 
 from collections.abc import Sequence
 

@@ -65,7 +65,7 @@ def slope(
 def convergence(
     model: Any, term: str | None = None, response: Any = None, ax: Axes | None = None, at: Any = None
 ) -> Axes:
-    """The slope at each row count of ``history=``, light to dark; or its paths ``at`` the nearest grid points."""
+    """The slope at each row count of ``history=``, light to dark; or its paths ``at`` some positions."""
     history = model.slope_history(term, response)
     if not history:
         raise ValueError("the model has no history: pass row counts, such as history=[1000, 10_000]")

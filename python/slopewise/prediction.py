@@ -23,8 +23,8 @@ def _chance_limits(solution: Solution, features: np.ndarray, level: float) -> np
         others = around * (np.arange(n_outputs + 1) != own)
         gradient = np.eye(n_outputs + 1)[own] - others / others.sum(1, keepdims=True)
         readout = (gradient[:, 1:, None] * centred[:, None]).reshape(len(features), -1)
-        odds = [np.log(p[:, own] / np.delete(p, own, axis=1).sum(1)) for p in (chances, around)]
-        local = Draws(*odds, draws.deviations, draws.dof, draws.replicas, readout)  # type: ignore[call-arg,arg-type]
+        estimate, centre = [np.log(p[:, own] / np.delete(p, own, axis=1).sum(1)) for p in (chances, around)]
+        local = Draws(estimate, centre, draws.deviations, draws.dof, draws.replicas, readout)
         limits[:, own] = solution.loss.mean(np.column_stack(local.limits(level))[..., None])[..., 1]
     return limits
 

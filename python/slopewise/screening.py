@@ -1,4 +1,4 @@
-"""What a stream checks about its rows as a whole: wild values, order, and whether the first rows are typical."""
+"""What a stream checks of its rows as a whole: wild values, order, and a typical start."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -72,7 +72,7 @@ class Order:
     def of(cls, targets: np.ndarray, loss: Loss) -> Self | None:
         """The order to follow these targets with, or ``None`` if they are not sorted."""
         steps = np.diff(targets, axis=0)
-        rising, falling = ~(steps < 0).any(0), ~(steps > 0).any(0)
+        rising, falling = (steps < 0).sum(0) == 0, (steps > 0).sum(0) == 0
         if targets.shape[1] > 1:  # among several responses, a constant one says nothing
             rising, falling = rising & ~falling, falling & ~rising
         by_class = loss.name == "logistic" and np.count_nonzero(steps) < len(np.unique(targets))

@@ -152,7 +152,7 @@ class Smoother:
             taken = sides.T @ _solve(self._system(penalties)[np.ix_(others, others)], sides)
             spectra = Spectra(self.reduced[span, span] - taken[:-1, :-1], self.curves[name].modes.roughness)
             cross, total = cross[span] - taken[:-1, -1], total - taken[-1, -1]
-        count = max(response.count - len(self.free), 1)
+        count = max(response.n_rows - len(self.free), 1)
         return spectra, Response(
             cross, max(total, 1e-15 * response.total, 1e-290), count, response.dispersion
         )

@@ -1,4 +1,4 @@
-"""Model files: one uncompressed ``.npz`` archive whose ``header`` is versioned JSON. See docs/model-format.md."""
+"""Model files: an uncompressed ``.npz`` archive with a versioned JSON header. See docs/model-format.md."""
 
 import dataclasses
 import datetime

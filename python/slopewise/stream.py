@@ -114,7 +114,7 @@ class Stream:
         return room, term.projector.project, self.held[:, VALUES + 1 : -1], self.held[:, -1]
 
     def append(self, X: np.ndarray, targets: Any, size: float) -> bool:
-        """The short way in for a few plain rows whose targets are at most ``size``. Says if it could be taken."""
+        """The short way in, for a few plain rows with targets up to ``size``. Says if it was taken."""
         if self._quick is None:
             self._quick = self._prepare_append()
         room, project, features, column = self._quick
@@ -194,10 +194,11 @@ class Stream:
         wild = np.flatnonzero((abs(values) > self.ceilings[part]).any(1)) - (len(values) - n_rows)
         if self.ceilings[part] and len(wild):
             name = repr(design.terms[part].name) if target < 0 else "y"
-            fault = "is over a million times further from its usual level than in other rows, and would drown them"
+            fault = "is over a million times further from its usual level than other rows are"
             if wild[-1] < 0:
                 raise ValueError(
-                    f"{name} in row {self.seen - n_rows + wild[0]} of the stream, in an earlier chunk, {fault}: start anew without it"
+                    f"{name} in row {self.seen - n_rows + wild[0]} of the stream, in an earlier chunk, "
+                    f"{fault}: start anew without it"
                 )
             raise ValueError(
                 f"{name} in row {row_number(rows, kept, wild[wild >= 0][0])} {fault}: fix or drop it"

@@ -52,7 +52,8 @@ class Summary:
     def _repr_html_(self) -> str:
         def row(cells: Sequence[str], first: str, rest: str) -> str:
             tags = [first] + [rest] * (len(cells) - 1)
-            return f"<tr>{''.join(f'<{t}>{escape(cell)}</{t}>' for t, cell in zip(tags, cells, strict=True))}</tr>"
+            inner = "".join(f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, cells, strict=True))
+            return f"<tr>{inner}</tr>"
 
         tables = ["".join(row([name, _cell(name, value)], "th", "td") for name, value in self.facts.items())]
         tables += [

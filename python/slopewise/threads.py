@@ -42,8 +42,8 @@ def _blas_libraries() -> list[Any]:
 class _SerialBlas(ContextDecorator):
     """Holds BLAS to one thread for as long as any thread is inside.
 
-    The matrices that Python handles are small. Threads gain little on them, and afterwards NumPy's and SciPy's
-    pools each spin on the cores that the other, and the Rust core, then need.
+    The matrices that Python handles are small. Threads gain little on them, and afterwards NumPy's and
+    SciPy's pools each spin on the cores that the other, and the Rust core, then need.
     """
 
     def __init__(self) -> None:

@@ -34,7 +34,7 @@ class FunctionalEstimator(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Stores a constructor's arguments untouched, as scikit-learn asks."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,15 +58,17 @@ class FunctionalEstimator(BaseEstimator):
         """A draft of this estimator, which takes its place only if the block ends without an error."""
         with self._lock:
             draft = object.__new__(type(self))
-            kept = vars(self).items()
-            vars(draft).update({k: v for k, v in kept if not (forget and (k.endswith("_") or k == "_state"))})
+            kept = self.__dict__.items()
+            draft.__dict__.update(
+                {k: v for k, v in kept if not (forget and (k.endswith("_") or k == "_state"))}
+            )
             yield draft
-            self.__dict__ = vars(draft)
+            self.__dict__ = draft.__dict__
 
     def _source(self, X: Any) -> Source:
         """Checks X against the columns that the model knows, or notes them if it knows none."""
         source, first = source_of(X, mixed=self.terms is not None), self._state is None
-        names = vars(self).get("feature_names_in_")
+        names = self.__dict__.get("feature_names_in_")
         if isinstance(source, FrameSource):
             if not first and names is not None and self.terms is not None:
                 source.match(names, self._state.design.columns)
@@ -83,18 +85,18 @@ class FunctionalEstimator(BaseEstimator):
         for name in (name for name in shared if getattr(self, name) != getattr(other, name)):
             raise ValueError(f"cannot merge models that differ in {name}")
         with other._lock:
-            noted = {name: value for name, value in vars(other).items() if name.endswith("_")}
+            noted = {name: value for name, value in other.__dict__.items() if name.endswith("_")}
             state = other._state and other._state.copy()
         with self._change() as draft:
             if draft._state is None:
                 for name in ("grid", "domain", "terms"):
                     if repr(getattr(self, name)) != repr(getattr(other, name)):
                         raise ValueError(f"cannot merge models that differ in {name}")
-                vars(draft).update(noted, _state=state)
+                draft.__dict__.update(noted, _state=state)
             elif state is not None:
                 merged = draft._state.merged(state, threads.count(self.n_jobs))
                 for name in ("n_features_in_", "feature_names_in_"):
-                    if not np.array_equal(vars(draft).get(name, []), noted.get(name, [])):
+                    if not np.array_equal(draft.__dict__.get(name, []), noted.get(name, [])):
                         raise ValueError(f"cannot merge models that were given different columns ({name})")
                 draft._state = merged
         return self
@@ -110,18 +112,15 @@ class FunctionalEstimator(BaseEstimator):
         design: Design = self._fitted().design
         return {term.name: term.grid.points.copy() for term in design.curves}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return dict(super().__getstate__())
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model, atomically, for ``slopewise.load``. A stream can be resumed from it exactly."""
         with self._lock:
             self._fitted()
             plain = object.__new__(type(self))
             names = {*self.get_params(deep=False), "_state"}
-            vars(plain).update({k: v for k, v in vars(self).items() if k in names or k.endswith("_")})
-            if isinstance(vars(self).get("random_state"), np.random.RandomState | np.random.Generator):
-                vars(plain)["random_state"] = None  # the seed drawn from it is in the state
+            plain.__dict__.update({k: v for k, v in self.__dict__.items() if k in names or k.endswith("_")})
+            if isinstance(self.__dict__.get("random_state"), np.random.RandomState | np.random.Generator):
+                plain.__dict__["random_state"] = None  # the seed drawn from it is in the state
             storage.save(plain, path)
 
     def summary(self) -> Summary:

@@ -69,7 +69,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         return targets[:, None], Loss("logistic", len(known) - 1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Forgets any earlier fit and learns from these rows. Arguments are as for the regressors' ``fit``."""
+        """Forgets any earlier fit and learns from these rows. Arguments are as for the regressors."""
         self._fit(X, y, sample_weight, groups)
         return self
 
@@ -89,6 +89,9 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         return self.classes_[likeliest]
 
     def predict_interval(self, X: Any, level: float = 0.95, of: str = "mean") -> np.ndarray:
-        """Limits for the chance of ``classes_[1]``, of shape (n_rows, 2); or (n_rows, n_classes, 2) for more."""
+        """Limits for the chance of ``classes_[1]``, of shape (n_rows, 2).
+
+        With more than two classes, they are for each class, of shape (n_rows, n_classes, 2).
+        """
         limits = self._prediction_limits(X, level, of)
         return limits[:, 1] if limits.shape[1] == 2 else limits

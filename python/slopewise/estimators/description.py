@@ -45,6 +45,7 @@ def describe(title: str, solution: Solution, responses: list[Any], level: float)
                 draws = solution.draws(term.name, output, term.readout())
             except ValueError as error:
                 draws, notes[f"No p-value: {error}."] = None, None
+            dof: float | None
             if isinstance(term, ScalarTerm):
                 basis, dof = None, float(len(term.labels))
                 limits = (

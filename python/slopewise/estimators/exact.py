@@ -82,7 +82,7 @@ class FunctionalRegressor(LinearRegressor):
         return self._partial_fit(X, y, sample_weight, groups, None)
 
     def merge(self, other: "FunctionalRegressor") -> Self:
-        """Adds the rows that ``other`` has seen, as if they had followed this model's, and returns this model."""
+        """Adds the rows that ``other`` has seen, as if they came next, and returns this model."""
         for model in self, other:
             if getattr(model, "loss", "squared") != "squared" or getattr(model, "halflife", None) is not None:
                 raise ValueError("only models with squared loss and no halflife can be merged")
@@ -97,7 +97,8 @@ class FunctionalRegressor(LinearRegressor):
 class FunctionalClassifier(LinearClassifier):
     """The exact penalised logistic regression of a class on curves, with jackknife bands on the log-odds.
 
-    It iterates in ``fit``, over projected curves held in memory. Parameters are as for ``FunctionalRegressor``.
+    It iterates in ``fit``, over projected curves held in memory.
+    Parameters are as for ``FunctionalRegressor``.
     """
 
     def __init__(

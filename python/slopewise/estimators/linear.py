@@ -10,7 +10,7 @@ from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.description import describe
 from slopewise.features import CurveTerm, ScalarTerm
 from slopewise.inference import Band, Interval, TestResult
-from slopewise.inputs import Chunk, Source, keys_of, offsets_of, weights_of
+from slopewise.inputs import Chunk, Source, keys_of, numbers_of, offsets_of, weights_of
 from slopewise.losses import Loss
 from slopewise.recipe import Recipe
 from slopewise.solution import Solution
@@ -73,6 +73,8 @@ class LinearEstimator(FunctionalEstimator):
             stream = draft._state
             if not stream.seen:
                 raise ValueError("every sample_weight is zero, so there are no rows to fit")
+            if stream.n_targets > 1 and (empty := np.isnan(numbers_of(y, "y")).all(0)).any():
+                raise ValueError(f"column {empty.argmax()} of y has no values")
             if stream.recipe.is_exact and not stream.recipe.loss.is_squared:
                 draft._state = stream.settled(threads.count(self.n_jobs))
 
@@ -177,7 +179,7 @@ class LinearEstimator(FunctionalEstimator):
         response: Any = None,
         at: Any = None,
     ) -> Band:
-        """The slope with a confidence band, which holds at each point or, if ``simultaneous``, at all at once.
+        """The slope with a confidence band, which holds at each point or, if ``simultaneous``, at all.
 
         ``method="se"`` takes a multiple of the standard error; ``"quantile"`` takes quantiles of the draws.
         """
@@ -199,7 +201,7 @@ class LinearEstimator(FunctionalEstimator):
     ) -> Interval:
         """∫ β from ``start`` to ``stop``: what raising the curve by one there adds to the prediction.
 
-        The range defaults to the whole domain. For covariates, give only ``term``: the result is their effect.
+        The range defaults to the whole domain. For covariates, give only ``term``.
         """
         solution = self._solution()
         own = solution.design.find(term)[0]

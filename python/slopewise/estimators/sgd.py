@@ -90,7 +90,7 @@ class FunctionalSGDClassifier(LinearClassifier):
         self._keep(locals())
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
     ) -> Self:
         """Learns from more rows. The first call needs ``classes``: every label that the stream will hold."""
         if self._state is None:

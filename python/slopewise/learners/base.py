@@ -57,8 +57,8 @@ def block_moments(
     batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tally."""
-    indices = (index.astype(np.uintp) for index in (order, edges))
-    blocks, tally = _core.block_moments(batch.table, loss.code, batch.around, *indices, batch.threads)
+    order, edges = (index.astype(np.uintp) for index in (order, edges))
+    blocks, tally = _core.block_moments(batch.table, loss.code, batch.around, order, edges, batch.threads)
     return blocks, np.array(tally)
 
 
@@ -98,7 +98,7 @@ class Moments(NamedTuple):
         return Smoother(self.matrix[:size, :size], design, floor)
 
     def response(self, column: int, size: int, count: float, fitted: float = 0) -> Response:
-        """One target, as ``count`` independent rows' worth of evidence, of which a fit has used ``fitted``."""
+        """One target, worth ``count`` independent rows, of which a fit has used ``fitted``."""
         dispersion = None
         if not self.loss.is_squared:
             dispersion = self.tally[TOTAL_WEIGHT] / count

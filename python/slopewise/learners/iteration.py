@@ -22,7 +22,6 @@ from slopewise.threads import serial_blas
 
 ROUNDS = 25
 STEPS = 100
-WORK = 2e9  # multiplications between chances for Ctrl-C
 
 
 class Optimum(NamedTuple):
@@ -54,7 +53,7 @@ class _Problem:
         return float(np.quantile(values, level, weights=self.weights, method="inverted_cdf"))
 
     def point(self, coefficients: np.ndarray, fitted: float) -> np.ndarray:
-        """Adds the loss's scale: the largest count, or the median absolute residual that new rows would have."""
+        """Adds the loss's scale: the largest count, or the median absolute residual of new rows."""
         if self.loss.has_link:
             return np.r_[coefficients, self.targets.max(), self.count]
         sizes = abs(self.residuals(coefficients))
@@ -97,12 +96,7 @@ class _Problem:
         unused = np.diag(smoother.gram).copy()
         unused[smoother.columns] = 0
         penalty, point = smoother.penalty(penalties) + np.diag(unused), point.copy()
-        steps = int(np.clip(WORK / (self.batch.rows.size * len(point)), 2, STEPS))
-        for _ in range(STEPS // steps):
-            if _core.minimise(
-                self.batch.table, self.loss.code, point, penalty, (steps, 0.1), self.batch.threads
-            ):
-                break
+        _core.minimise(self.batch.table, self.loss.code, point, penalty, (STEPS, 0.1), self.batch.threads)
         return point[:-2]
 
 

@@ -53,7 +53,8 @@ class Kernel:
 
     @classmethod
     def empty(cls, step: KernelStep, loss: Loss, seed: int, size: int, n_replicas: int) -> Self:
-        return cls(step, loss, seed, *(np.zeros((size, 1 + n_replicas)) for _ in range(2)), np.zeros(BUCKETS))
+        last, lagged = np.zeros((2, size, 1 + n_replicas))
+        return cls(step, loss, seed, last, lagged, np.zeros(BUCKETS))
 
     def updated(self, batch: Batch) -> Self:
         if not batch.rows[:, WEIGHT].all():

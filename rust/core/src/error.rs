@@ -13,6 +13,8 @@ pub enum Error {
         "these rows are too unlike the earlier ones for a one-pass step under this loss; use the exact fit"
     )]
     Unstable,
+    #[error("interrupted")]
+    Interrupted,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

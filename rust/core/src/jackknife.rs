@@ -26,7 +26,7 @@ pub fn leave_out(
     )?;
     require(scores.len() == blocks.len() * used, "each block needs a score")?;
     let tasks = blocks.iter().zip(scores.chunks_exact_mut(used));
-    let solved = threads::map(threads, blocks.len() * used.pow(3), tasks, |(&(block, factor), score)| {
+    let solved = threads::try_map(threads, blocks.len() * used.pow(3), tasks, |(&(block, factor), score)| {
         let mut rest = Mat::zeros(used, used);
         for (j, &column) in columns.iter().enumerate() {
             let (whole, part) = (&system[j * used..][j..used], &block[column * size..][..size]);
@@ -37,5 +37,5 @@ pub fn leave_out(
         }
         solve_definite(rest, |j| system[j * used + j], MatMut::from_column_major_slice_mut(score, used, 1))
     });
-    solved.into_iter().collect()
+    solved.map(drop)
 }

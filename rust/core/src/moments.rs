@@ -33,7 +33,7 @@ pub fn block_moments(
         .collect();
     let inner_threads = if pieces.len() == 1 { threads } else { 1 };
     let work = size * size * (order.len() * outputs / 2 + 16 * pieces.len());
-    let sums = threads::map(threads, work, pieces, |(block, piece)| {
+    let sums = threads::try_map(threads, work, pieces, |(block, piece)| {
         let (mut sum, mut tally) = (vec![0.0; size * size], Tally::default());
         let mut matrix = MatMut::from_column_major_slice_mut(&mut sum, size, size);
         let mut scratch = vec![0.0; TILE.min(piece.len()) * outputs * size];
@@ -47,8 +47,8 @@ pub fn block_moments(
             add_gram(matrix.as_mut(), columns, inner_threads);
         }
         mirror(matrix);
-        (block, sum, tally)
-    });
+        Ok((block, sum, tally))
+    })?;
 
     let (mut blocks, mut total): (Vec<Vec<f64>>, _) = (Vec::new(), [0.0; 5]);
     for (block, sum, tally) in sums {

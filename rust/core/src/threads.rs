@@ -1,8 +1,13 @@
 //! A private thread pool, in which the calling thread works too.
 
-use std::sync::{Mutex, PoisonError};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::{Error, Result};
 
 /// Multiplications below which waking another thread costs more than it saves.
 const WORTH_A_THREAD: usize = 1_500_000;
@@ -49,4 +54,35 @@ pub fn map<T: Send, R: Send>(
         drain();
     });
     results.into_iter().flatten().collect()
+}
+
+/// Set by the host program: says whether its user wants the current call stopped.
+pub static SHOULD_STOP: OnceLock<fn() -> bool> = OnceLock::new();
+
+/// Asks the host, at most ten times a second, and never from one of the pool's threads.
+fn should_stop() -> bool {
+    thread_local!(static ASKED: Cell<Instant> = Cell::new(Instant::now()));
+    if rayon::current_thread_index().is_some() || ASKED.get().elapsed() < Duration::from_millis(100) {
+        return false;
+    }
+    ASKED.set(Instant::now());
+    SHOULD_STOP.get().is_some_and(|ask| ask())
+}
+
+/// `map` for tasks that can fail, and that together may take long enough to be interrupted.
+pub fn try_map<T: Send, R: Send>(
+    threads: usize,
+    work: usize,
+    items: impl IntoIterator<Item = T>,
+    task: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let stopped = AtomicBool::new(false);
+    let results = map(threads, work, items, |item| {
+        if stopped.load(Ordering::Relaxed) || should_stop() {
+            stopped.store(true, Ordering::Relaxed);
+            return Err(Error::Interrupted);
+        }
+        task(item)
+    });
+    if stopped.into_inner() { Err(Error::Interrupted) } else { results.into_iter().collect() }
 }

@@ -8,9 +8,15 @@ use slopewise_core::Error;
 
 pyo3::create_exception!(slopewise._core, RowError, PyValueError, "An unusable row: its index and its fault.");
 
+/// Runs Python's signal handlers. What they raise is left pending, for `to_python` to pick up.
+pub fn signal_raised() -> bool {
+    Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err())
+}
+
 pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Row { row, problem } => RowError::new_err((row, problem.to_string())),
+        Error::Interrupted => Python::attach(PyErr::fetch),
         other => PyValueError::new_err(other.to_string()),
     }
 }

@@ -14,4 +14,10 @@ mod _core {
     use crate::learners::{block_moments, kernel_advance, leave_out, minimise, newton_advance, scramble};
     #[pymodule_export]
     use crate::projector::Projector;
+
+    #[pymodule_init]
+    fn start(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        slopewise_core::threads::SHOULD_STOP.get_or_init(|| crate::convert::signal_raised);
+        Ok(())
+    }
 }
