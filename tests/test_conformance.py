@@ -123,10 +123,10 @@ def test_fit_forgets_and_owns_its_data(case):
 def test_a_repeated_chunk_gets_new_multipliers(step):
     X, y = CASES[0].data(1000)
     model = sw.FunctionalSGDRegressor(step=step, dependence="independent", random_state=0)
-    widths = []
+    rng, widths = np.random.default_rng(0), []
     for passes in 4, 12:
         for _ in range(passes):
-            model.partial_fit(X, y)
+            model.partial_fit(X, y + rng.normal(0, 1e-6, 1000))  # exact copies would be seen as such
         widths.append(np.mean(np.diff(model.predict_interval(X, of="mean"))))
     assert widths[1] < 0.75 * widths[0]
 

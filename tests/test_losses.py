@@ -127,6 +127,19 @@ def test_separable_classes_give_a_finite_sensible_fit(kind, n_rows):
     assert np.isfinite(model.band()).all()
 
 
+def test_trials_on_the_same_curves_are_not_taken_for_copies():
+    rng, X = np.random.default_rng(0), np.tile(days(40)[0], (50, 1))
+    y = respond("logistic", X @ DAILY, rng)
+    same, jittered = (sw.FunctionalClassifier().fit(own, y) for own in (X, X + rng.normal(0, 1e-4, X.shape)))
+    assert_close(same.band(), jittered.band(), 0.01)
+
+
+@both
+@pytest.mark.parametrize("loss", ["huber", sw.Quantile(0.9)], ids=str)
+def test_robust_losses_recover_a_slope_without_noise(kind, loss):
+    assert_close(kind(HOURS, loss=loss).fit(*days(2000, noise=0)).slope(), DAILY, 1e-3)
+
+
 def test_no_class_is_special_and_labels_may_be_anything():
     rng, X = np.random.default_rng(0), days(600)[0]
     y = (np.c_[0 * X[:, 0], 2 * X @ DAILY, X[:, 3]] + rng.gumbel(size=(600, 3))).argmax(1)

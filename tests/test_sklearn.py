@@ -16,7 +16,7 @@ ESTIMATORS = [
     sw.FunctionalRegressor(loss="huber"),
     sw.FunctionalSGDRegressor(loss="poisson"),
 ]
-# test_conformance.py has this package's own laws for both.
+# test_conformance.py has this package's own laws for both. The first passes where a set is all copies.
 EXPECTED = {
     "check_sample_weight_equivalence_on_dense_data": "weights are relative, not repeat counts",
     "check_estimators_pickle": "its rows are mostly NaN, and such curves are refused",

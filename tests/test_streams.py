@@ -139,6 +139,22 @@ def test_untypical_first_rows_do_no_lasting_harm(spoil, loss):
 
 
 @both
+@pytest.mark.parametrize("repeat", [np.tile, np.repeat])
+def test_copies_of_rows_do_not_narrow_the_band(kind, repeat):
+    X, y = days(200)
+    rows = repeat(np.arange(200), 25)
+    assert 0.75 < width(make(kind).fit(X[rows], y[rows]).band()) / width(make(kind).fit(X, y).band()) < 1.35
+
+
+@both
+def test_a_half_life_of_a_few_rows_still_has_an_honest_band(kind):
+    assert (
+        np.mean([covered(make(kind, halflife=16).fit(*days(900, seed)).band(), DAILY) for seed in range(10)])
+        > 0.9
+    )
+
+
+@both
 @pytest.mark.parametrize("n_rows", [50, 2000])
 def test_a_constant_response_has_a_zero_slope(kind, n_rows):
     X = days(n_rows)[0]

@@ -45,13 +45,16 @@ class SmoothedFit:
         moments, size = learner.moments, len(smoother.gram)
         self.response = moments.response(column, size, independent)
         self.penalties = converged or smoother.choose(self.response, fixed)
-        if grouped and isinstance(learner, Blocks) and learner.n_units >= FEWEST_UNITS - 1:
-            scores = learner.scores(smoother.solve(self.response.cross, self.penalties), column)
-            effect = design_effect(moments, smoother, self.penalties, column, scores, self.effective_count)
-            independent = min(independent, max(self.effective_count / effect, learner.n_units))
+        if grouped and learner.n_units >= FEWEST_UNITS - 1:
+            independent = min(independent, max(self.effective_count / self._design_effect(), learner.n_units))
             self.response = moments.response(column, size, independent)
             self.penalties = converged or smoother.choose(self.response, fixed)
         self.estimate = smoother.solve(self.response.cross, self.penalties)
+
+    def _design_effect(self) -> float:
+        scores = self.learner.scores(self.smoother.solve(self.response.cross, self.penalties), self.column)
+        moments, count = self.learner.moments, self.effective_count
+        return design_effect(moments, self.smoother, self.penalties, self.column, scores, count)
 
     @property
     def known(self) -> np.ndarray:
@@ -93,13 +96,23 @@ class SmoothedFit:
         n_replicas = self.learner.replicas.shape[1] if isinstance(self.learner, Newton) else None
         n_units = self.learner.n_units
         _refuse_too_few(n_units, self.count, self.grouped, n_replicas)
-        if self.count < len(self.smoother.free) + FEWEST_UNITS - 1:
-            needed = len(self.smoother.free) + FEWEST_UNITS - 1
-            raise ValueError(
-                f"with these covariates, intervals need at least {needed} rows; got {self.count}"
-            )
+        needed, loss = len(self.smoother.free) + FEWEST_UNITS - 1, self.learner.loss
+        if loss.name == "quantile":  # a few rows must lie on its far side
+            needed = round(needed / min(loss.parameter, 1 - loss.parameter))
+        if self.count < needed:
+            raise ValueError(f"for this model, intervals need at least {needed} rows; got {self.count}")
         centre = self.smoother.solve(self.response.cross, weak)
         deviations = self.learner.draws(self.smoother, weak, centre, self.column, self.threads)
+        distinct = self.response.n_rows
+        if not self.grouped and self.effective_count > 1.1 * distinct:
+            # Copies of a row that lie in different blocks look like independent confirmations of it.
+            unseen = self.effective_count / distinct / self._design_effect()
+            if unseen > 1.1:
+                deviations *= np.sqrt(unseen) / max(
+                    1 - (1 - 1 / unseen) * self.smoother.spent(weak) / distinct, 0.1
+                )
+            n_units = min(n_units, distinct)
+            _refuse_too_few(n_units, round(distinct), False, n_replicas)
         self._restore_unseen_variance(deviations)
         dof = 1 / (1 / (n_units - 1) + 1 / (n_replicas or np.inf))
         return Draws(self.estimate, centre, deviations, dof, replicas=n_replicas is not None)

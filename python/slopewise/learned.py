@@ -97,10 +97,11 @@ class Learned:
             found = optimum(batch, design, loss, recipe.fixed_penalties(design), count)
         blocks = Blocks(loss, recipe.halflife)
         learner: Learner = blocks
-        # Groups need blocks in any case, and under squared loss steps would add nothing to those.
-        if not (exact or (grouped and loss.is_squared)):
+        # Where blocks are needed in any case, steps would add nothing to them under squared loss.
+        keep_blocks = grouped or (recipe.halflife or np.inf) < 2 * size * loss.outputs
+        if not (exact or (keep_blocks and loss.is_squared)):
             learner = Newton.empty(
-                blocks, grouped, recipe.seed, (n_targets, size * loss.outputs, n_replicas), found
+                blocks, keep_blocks, recipe.seed, (n_targets, size * loss.outputs, n_replicas), found
             )
         order, lane = Order.of(targets, loss), Lane(tuple(range(n_targets)), learner)
         empty = cls(origin, size, (lane,), Sample(), order, found.penalties if found and exact else None)

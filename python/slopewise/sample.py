@@ -96,8 +96,9 @@ class Sample:
 def units(rows: np.ndarray, n_features: int, grouped: bool) -> np.ndarray:
     """Numbers the rows so that repeats of one measurement share a number.
 
-    Rows repeat one another if they have the same response and the same curves, or the same response and the
-    same group, or, in a set small enough to interpolate, a rare response and no closer neighbour.
+    Rows repeat one another if they have the same curves and these always give the same response; if they are
+    of one group and no group has two responses; or, in a set small enough to interpolate, if they share a rare
+    response and have no closer neighbour. The same curves with varying responses are separate trials.
     """
     features, targets = rows[:, VALUES + 1 : VALUES + n_features], rows[:, VALUES + n_features :]
     response = np.nan_to_num(targets) @ np.sqrt(np.arange(2, targets.shape[1] + 2))
@@ -109,14 +110,17 @@ def units(rows: np.ndarray, n_features: int, grouped: bool) -> np.ndarray:
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(rows))
     centred /= np.where(spread > 1e-13 * abs(features[0]), spread, np.inf)
 
-    def neighbours(keys: np.ndarray, within: float) -> tuple[np.ndarray, np.ndarray]:
-        order = tied[np.lexsort((keys[tied], value[tied]))]
-        same = (np.diff(value[order]) == 0) & (np.diff(keys[order]) <= within)
-        return order[:-1][same], order[1:][same]
+    def sharing(keys: np.ndarray, within: float) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Links within each set of rows that have one key and one response; and whether all sets have."""
+        order = np.argsort(keys, kind="stable")
+        same = np.diff(keys[order]) <= within
+        sets, differs = np.cumsum(~same), same & (np.diff(value[order]) != 0)
+        same &= ~np.isin(sets, sets[differs])
+        return order[:-1][same], order[1:][same], not differs.any()
 
-    links = [neighbours(centred @ np.cos(np.arange(centred.shape[1]) ** 2.0), 1e-9)]
-    if grouped and len(np.unique(rows[:, KEY] + value)) == len(np.unique(rows[:, KEY])):
-        links.append(neighbours(rows[:, KEY], 0))
+    links = [sharing(centred @ np.cos(np.arange(centred.shape[1]) ** 2.0), 1e-9)[:2]]
+    if grouped and (by_group := sharing(rows[:, KEY], 0))[2]:
+        links.append(by_group[:2])
     rare = tied[counts[value[tied]] <= len(rows) / 10]
     if len(rare) and len(rows) <= 5 * n_features:
         distances = np.einsum("ij,ij->i", centred, centred) - 2 * centred[rare] @ centred.T

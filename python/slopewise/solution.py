@@ -49,7 +49,7 @@ class Solution:
             raise ValueError(f"response {lane.targets[0]} has no values yet")
         if isinstance(lane.learner, Kernel):
             return [KernelFit(lane.learner, lane.count, self.grouped)]
-        learner = lane.learner.groups or lane.learner if isinstance(lane.learner, Newton) else lane.learner
+        learner = lane.learner.blocks or lane.learner if isinstance(lane.learner, Newton) else lane.learner
         smoother = learner.moments.smoother(self.design, self.learned.origin)
         count = faded_count(lane.count, self.recipe.halflife)
         labels = self.sampled(lane.targets[0])[1]

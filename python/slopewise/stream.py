@@ -182,7 +182,7 @@ class Stream:
     def _screen(self, part: int, rows: slice, kept: Kept, n_rows: int) -> None:
         """Refuses a wild value among the latest rows, unless most rows have moved with it."""
         design, target = self.design, part - len(self.design.terms)
-        if self.recipe.step or (target >= 0 and not self.recipe.loss.is_squared):
+        if self.recipe.step or (target >= 0 and self.recipe.loss.name not in ("squared", "poisson")):
             self.ceilings[part] = MAX_MAGNITUDE
             return
         place = design.places[part] if target < 0 else slice(design.size + target, design.size + target + 1)

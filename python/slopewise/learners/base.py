@@ -104,6 +104,8 @@ class Moments(NamedTuple):
             dispersion = self.tally[TOTAL_WEIGHT] / count
         if self.loss.name not in ("squared", "logistic"):
             unit = self.tally[SQUARED_GRADIENT] / self.tally[CURVATURE]
+            if self.loss.name == "quantile":  # a fit draws rows into the pinball's corner, where it is curved
+                unit *= (count / max(count - fitted, 1)) ** 2
             dispersion = max(unit * self.tally[TOTAL_WEIGHT] / max(count - fitted, 1), 1e-290)
         return Response(
             self.matrix[:size, size + column], self.matrix[size + column, size + column], count, dispersion
@@ -125,5 +127,5 @@ def design_effect(
     )
     expected = dispersion * smoother.spent(penalties) * len(scores)
     return (
-        max(np.vdot(scores.T, smoother.solve(scores.T, penalties)) / expected, 1.0) if expected > 0 else 1.0
+        max(np.vdot(scores.T, smoother.solve(scores.T, penalties)) / expected, 1e-6) if expected > 0 else 1.0
     )

@@ -52,13 +52,16 @@ class _Problem:
             return float(np.quantile(values, level))
         return float(np.quantile(values, level, weights=self.weights, method="inverted_cdf"))
 
-    def point(self, coefficients: np.ndarray, fitted: float) -> np.ndarray:
+    def point(self, coefficients: np.ndarray, fitted: float, last_scale: float) -> np.ndarray:
         """Adds the loss's scale: the largest count, or the median absolute residual of new rows."""
         if self.loss.has_link:
             return np.r_[coefficients, self.targets.max(), self.count]
         sizes = abs(self.residuals(coefficients))
-        scale = max(self.quantile(sizes, 0.5), 1e-2 * self.quantile(sizes, 0.8), self.least_scale)
-        return np.r_[coefficients, scale / max(1 - fitted / self.count, 0.1), self.count]
+        # A quantile fit passes through about as many rows as it has degrees of freedom.
+        middle = 0.5 + 0.5 * min(fitted / self.count, 0.9) * (self.loss.name == "quantile")
+        scale = max(self.quantile(sizes, middle), 1e-2 * self.quantile(sizes, 0.8), self.least_scale)
+        # A scale that fell faster would leave every row where the loss is straight, with no curvature to go by.
+        return np.r_[coefficients, max(scale / max(1 - fitted / self.count, 0.1), last_scale / 2), self.count]
 
     @cached_property
     def least_scale(self) -> float:
@@ -109,8 +112,9 @@ def optimum(batch: Batch, design: Design, loss: Loss, fixed: Penalties, count: f
     problem = _Problem(batch, design, loss, count)
     coefficients, fitted = problem.start(fixed)
     tried: list[Penalties] = []
+    point = np.zeros(2)
     for round_number in range(ROUNDS):
-        point = problem.point(coefficients, fitted)
+        point = problem.point(coefficients, fitted, point[-2])
         expanded = batch._replace(around=Expansion(point))
         moments = problem.moments(expanded, loss)
         smoother, response = problem.smoother(moments), moments.response(0, len(coefficients), count, fitted)

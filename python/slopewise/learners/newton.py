@@ -46,8 +46,9 @@ def unit_weights(weights: np.ndarray, batch: Batch, halflife: float | None = Non
 class Newton:
     """``matrix``, ``point``, ``replicas`` and ``tally`` are the state of rust/core/src/newton.rs.
 
-    A group's rows may be spread over the whole stream, and the running estimate soon fits away what they have
-    in common, which replicas would then miss. So groups get blocks instead, expanded where the steps were.
+    The running estimate fits away what replicas would have to see in two cases: where a group's rows are
+    spread over the stream, and where a half-life is only a few rows for each coefficient. Draws then come from
+    ``blocks`` instead, expanded where the steps were.
     """
 
     loss: Loss
@@ -59,21 +60,27 @@ class Newton:
     replicas: np.ndarray
     tally: np.ndarray
     weights: np.ndarray
-    groups: Blocks | None = None
+    blocks: Blocks | None = None
     seen: int = 0
 
     @classmethod
     def empty(
-        cls, blocks: Blocks, grouped: bool, seed: int, shape: tuple[int, int, int], start: Optimum | None
+        cls, blocks: Blocks, keep_blocks: bool, seed: int, shape: tuple[int, int, int], start: Optimum | None
     ) -> Self:
         """Has the loss and half-life of empty ``blocks``. ``shape`` counts targets, unknowns and replicas."""
         n_targets, size, n_replicas = shape
         point = np.r_[start.point[:-1] if start else np.zeros(n_targets * size + 1), 0]
         ridge = start.band_penalty if start else np.zeros((size, size))
-        replicas = np.zeros((n_targets * size, 0 if grouped else n_replicas))
+        replicas = np.zeros((n_targets * size, 0 if keep_blocks else n_replicas))
         state = np.zeros((size + n_targets,) * 2), point, replicas, np.zeros(5)
         return cls(
-            blocks.loss, blocks.halflife, seed, ridge, *state, np.zeros(BUCKETS), blocks if grouped else None
+            blocks.loss,
+            blocks.halflife,
+            seed,
+            ridge,
+            *state,
+            np.zeros(BUCKETS),
+            blocks if keep_blocks else None,
         )
 
     def updated(self, batch: Batch) -> Self:
@@ -86,10 +93,10 @@ class Newton:
         trail = _core.newton_advance(
             state, batch.table, self.loss.code, self.ridge, pace, self.seed, batch.threads
         )
-        groups = self.groups and self.groups.updated(batch._replace(around=Expansion(trail, pace[0])))
+        blocks = self.blocks and self.blocks.updated(batch._replace(around=Expansion(trail, pace[0])))
         weights = unit_weights(self.weights, batch, self.halflife)
         return type(self)(
-            self.loss, self.halflife, self.seed, self.ridge, *state, weights, groups, self.seen + n_rows
+            self.loss, self.halflife, self.seed, self.ridge, *state, weights, blocks, self.seen + n_rows
         )
 
     def mapped(self, features: np.ndarray, targets: np.ndarray) -> Self:
@@ -110,7 +117,7 @@ class Newton:
             matrix=whole.T @ self.matrix @ whole,
             point=np.r_[estimates.T.ravel(), self.point[-2:]],
             replicas=np.concatenate(np.tensordot(targets.T, own.T @ replicas, 1)),
-            groups=self.groups and self.groups.mapped(features, targets),
+            blocks=self.blocks and self.blocks.mapped(features, targets),
         )
 
     @property
@@ -122,10 +129,14 @@ class Newton:
         """The effective number of runs or groups."""
         return effective_count(self.weights)
 
+    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+        """Vectors whose mean outer product estimates the covariance of the total score."""
+        scores = self.replicas[column * len(coefficients) : (column + 1) * len(coefficients)]
+        # Each run has already pulled the estimate its own way; summed over runs, that costs about three.
+        return scores.T / np.sqrt(max(1 - 3 / self.n_units, 0.5))
+
     def draws(
         self, smoother: Smoother, weak: Penalties, centre: np.ndarray, column: int, threads: int
     ) -> np.ndarray:
         """The replicas' distances from ``centre``, smoothed as it was."""
-        scores = self.replicas[column * len(centre) : (column + 1) * len(centre)]
-        # Each run has already pulled the estimate its own way; summed over runs, that costs about three.
-        return smoother.solve(scores, weak).T / np.sqrt(max(1 - 3 / self.n_units, 0.5))
+        return smoother.solve(self.scores(centre, column).T, weak).T

@@ -87,7 +87,10 @@ impl Loss {
     fn width(self, scale: f64, count: f64) -> f64 {
         match self {
             Self::Huber => HUBER_CORNER * scale,
-            Self::Quantile { .. } => 0.6 * scale * ((10.0 + count.ln()) / count).powf(0.4),
+            // Residuals from a central quantile are smaller; the first factor evens that out.
+            Self::Quantile { level } => {
+                (0.37 + 2.6 * level * (1.0 - level)) * scale * ((10.0 + count.ln()) / count).powf(0.4)
+            }
             _ => scale,
         }
     }
@@ -176,6 +179,7 @@ impl<'a> Expander<'a> {
         let mut centred = vec![0.0; rows.origin.len()];
         let mut scratch = vec![0.0; 3 * self.loss.outputs()];
         let (mut served, mut coefficients, mut scale, mut width) = (0..0, &self.points[..0], 0.0, 0.0);
+        let mut damping = self.damping;
         for (index, out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows))) {
             let row = rows.row(index);
             tally.weight += row.weight;
@@ -189,6 +193,10 @@ impl<'a> Expander<'a> {
                 served = number * self.rows_each..(number + 1).saturating_mul(self.rows_each);
                 (coefficients, scale) = (&point[..unknowns], point[unknowns]);
                 width = self.loss.width(scale, point[unknowns + 1]);
+                if let Loss::Quantile { .. } = self.loss {
+                    // Among few rows, some directions would have none in the corner, and so no curvature.
+                    damping = self.damping.max((40.0 / point[unknowns + 1]).min(1.0));
+                }
             }
             centre(&mut centred, 1.0, row.values, rows.origin);
             let (features, target) = (&centred[..rows.features], centred[rows.features]);
@@ -198,9 +206,9 @@ impl<'a> Expander<'a> {
             }
             let predictor = dot(features, coefficients);
             let mut local = self.loss.expand(target, predictor + row.offset, width);
-            if self.damping > 0.0 && self.loss != Loss::Poisson {
+            if damping > 0.0 && self.loss != Loss::Poisson {
                 let bound = local.gradient.abs() / ((target - predictor).abs() + width);
-                local.curvature = local.curvature.max(self.damping * bound);
+                local.curvature = local.curvature.max(damping * bound);
             }
             let root = (row.weight * local.curvature).sqrt();
             scale_into(out, root, features);

@@ -54,7 +54,9 @@ pub fn minimise(
             let coefficients = point.iter().zip(&step).map(|(value, step)| value + length * step);
             coefficients.chain(point[size..].iter().copied()).collect::<Vec<f64>>()
         };
-        if dot(&descent, &step) <= tolerance * tally.dispersion(loss) * tally.weight / order.len() as f64 {
+        let explained: f64 = (0..size).map(|i| row(i)[i] * at[i] * at[i]).sum();
+        let negligible = tolerance * tally.dispersion(loss) * tally.weight / order.len() as f64;
+        if dot(&descent, &step) <= negligible + 1e-22 * explained {
             let last = moved(1.0);
             point.copy_from_slice(&last);
             return Ok(true);

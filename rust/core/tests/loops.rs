@@ -114,7 +114,7 @@ proptest! {
         table.column_mut(LEADING + 3).mapv_inplace(|value| ((value + 0.5) * classes).floor());
         let order: Vec<usize> = (0..40).collect();
         let evaluate = |at: &Array1<f64>| {
-            let point: Vec<f64> = at.iter().copied().chain([0.4, 20.0]).collect();
+            let point: Vec<f64> = at.iter().copied().chain([if which == 2 { 2000.0 } else { 0.4 }, 1e12]).collect();
             let (mut blocks, tally) = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], 1).unwrap();
             let sums = Array2::from_shape_vec((size + 1, size + 1), blocks.remove(0)).unwrap();
             let hessian = sums.slice(s![..size, ..size]).to_owned();

@@ -16,7 +16,7 @@ mod _core {
     use crate::projector::Projector;
 
     #[pymodule_init]
-    fn start(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+    fn start(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         slopewise_core::threads::SHOULD_STOP.get_or_init(|| crate::convert::signal_raised);
         Ok(())
     }
