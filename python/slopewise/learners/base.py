@@ -57,8 +57,8 @@ def block_moments(
     batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tally."""
-    indices = (index.astype(np.uintp) for index in (order, edges))
-    blocks, tally = _core.block_moments(batch.table, loss.code, batch.around, *indices, batch.threads)
+    order, edges = (index.astype(np.uintp) for index in (order, edges))
+    blocks, tally = _core.block_moments(batch.table, loss.code, batch.around, order, edges, batch.threads)
     return blocks, np.array(tally)
 
 
@@ -98,12 +98,14 @@ class Moments(NamedTuple):
         return Smoother(self.matrix[:size, :size], design, floor)
 
     def response(self, column: int, size: int, count: float, fitted: float = 0) -> Response:
-        """One target, as ``count`` independent rows' worth of evidence, of which a fit has used ``fitted``."""
+        """One target, worth ``count`` independent rows, of which a fit has used ``fitted``."""
         dispersion = None
         if not self.loss.is_squared:
             dispersion = self.tally[TOTAL_WEIGHT] / count
         if self.loss.name not in ("squared", "logistic"):
             unit = self.tally[SQUARED_GRADIENT] / self.tally[CURVATURE]
+            if self.loss.name == "quantile":  # a fit draws rows into the pinball's corner, where it is curved
+                unit *= (count / max(count - fitted, 1)) ** 2
             dispersion = max(unit * self.tally[TOTAL_WEIGHT] / max(count - fitted, 1), 1e-290)
         return Response(
             self.matrix[:size, size + column], self.matrix[size + column, size + column], count, dispersion
@@ -125,5 +127,5 @@ def design_effect(
     )
     expected = dispersion * smoother.spent(penalties) * len(scores)
     return (
-        max(np.vdot(scores.T, smoother.solve(scores.T, penalties)) / expected, 1.0) if expected > 0 else 1.0
+        max(np.vdot(scores.T, smoother.solve(scores.T, penalties)) / expected, 1e-6) if expected > 0 else 1.0
     )

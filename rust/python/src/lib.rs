@@ -17,4 +17,10 @@ mod _core {
     use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
     #[pymodule_export]
     use crate::projector::Projector;
+
+    #[pymodule_init]
+    fn start(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        slopewise_core::threads::SHOULD_STOP.get_or_init(|| crate::convert::signal_raised);
+        Ok(())
+    }
 }
