@@ -37,12 +37,12 @@ def render_report(model: Any, level: float = 0.95) -> str:
     """The page that ``write_report`` writes."""
     level = fraction("level", level)
     source: Provenance | None = getattr(model, "source_", None)
-    summary = model.summary(level=level)._repr_html_()
     has_bands = hasattr(model, "band")
+    summary = model.summary(level) if has_bands else model.summary()
     sections = {
         "Which part of the curve matters": _slopes(model, source, level) if has_bands else _surface(model),
         "How to read this": [_list(_guide(model, source, level) if has_bands else _POLYNOMIAL_GUIDE)],
-        "Summary": [summary],
+        "Summary": [summary._repr_html_()],
         "Predicted against observed": _agreement(model, source),
         "Convergence": _convergence(model, source),
         "The data": [_list(source.account())] if source else [],

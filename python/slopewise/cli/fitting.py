@@ -81,7 +81,8 @@ def update(settings: Settings) -> None:
 
 
 def _conclude(model: Any, saved: Path | None, settings: Settings) -> None:
-    click.echo(f"{model.summary(level=settings['level'])}\n")
+    summary = model.summary(settings["level"]) if hasattr(model, "band") else model.summary()
+    click.echo(f"{summary}\n")
     click.echo("\n".join(model.source_.account()))
     if saved:
         click.echo(f"Saved the model to {saved}.")
