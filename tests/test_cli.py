@@ -107,9 +107,13 @@ def test_options_reach_the_estimator(table, options):
 
 
 def test_options_reach_the_polynomial_estimator(table):
-    run("fit a.csv --response fat --estimator polynomial --degree 3 --scheme cutoff --output m")
+    run(
+        "fit a.csv --response fat --estimator polynomial --degree 3 --scheme cutoff --penalty 0.01 --output m"
+    )
     X = table[POINTS].to_numpy()
-    model = sw.FunctionalPolynomialRegressor(terms=[NIR], degree=3, scheme=sw.Cutoff(), random_state=0)
+    model = sw.FunctionalPolynomialRegressor(
+        terms=[NIR], degree=3, regularization=0.01, scheme=sw.Cutoff(), random_state=0
+    )
     expected = [model.fit(X, table.fat).predict(X), model.predict_interval(X)]
     assert_allclose(predictions("m a.csv"), np.column_stack(expected), atol=1e-6)
 

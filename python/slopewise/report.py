@@ -38,7 +38,7 @@ def render_report(model: Any, level: float = 0.95) -> str:
     level = fraction("level", level)
     source: Provenance | None = getattr(model, "source_", None)
     has_bands = hasattr(model, "band")
-    summary = model.summary(level) if has_bands else model.summary()
+    summary = model.summary(level)
     sections = {
         "Which part of the curve matters": _slopes(model, source, level) if has_bands else _surface(model),
         "How to read this": [_list(_guide(model, source, level) if has_bands else _POLYNOMIAL_GUIDE)],
@@ -107,7 +107,11 @@ def _slopes(model: Any, source: Provenance | None, level: float) -> list[str]:
 
 
 def _surface(model: Any) -> Iterator[str]:
-    yield _figure(model.plot, "The fitted coefficient function.", (7, 5.2))
+    size = (8, 3.8) if model.degree_ == 1 else (6.4, 7)
+    for term in list(model.curves_)[:_MOST_FIGURES]:
+        yield _figure(
+            partial(model.plot, term), f"How the prediction depends on {term}, near the mean curve.", size
+        )
 
 
 def _convergence(model: Any, source: Provenance | None) -> Iterator[str]:
@@ -188,7 +192,8 @@ def _guide(model: Any, source: Provenance | None, level: float) -> Iterator[str]
 
 
 _POLYNOMIAL_GUIDE = (
-    "A quadratic surface shows how the readings at two positions act together: where it is above zero, a "
-    "large product of the two goes with a higher prediction.",
+    "The slope is what a small rise at each position adds to the prediction for the mean curve.",
+    "A quadratic surface shows how two positions act together: where it is above zero, readings that depart "
+    "from the mean in the same direction at both go with a higher prediction.",
     "A polynomial fit has no confidence bands. It is smoothed, and describes association, not cause.",
 )

@@ -20,7 +20,7 @@ from slopewise.io.table import Rows
 _REMEMBERED_FILES = 2000
 # The options that may change when a fit resumes.
 _INCIDENTAL = {"files", "output", "report", "level", "checkpoint", "checkpoint_every", "n_jobs"}
-_STREAMING = "a streaming fit: --estimator sgd, or the exact estimator with squared loss"
+_STREAMING = "a streaming fit: --estimator sgd or polynomial, or the exact estimator with squared loss"
 
 
 def fit(settings: Settings) -> None:
@@ -81,8 +81,7 @@ def update(settings: Settings) -> None:
 
 
 def _conclude(model: Any, saved: Path | None, settings: Settings) -> None:
-    summary = model.summary(settings["level"]) if hasattr(model, "band") else model.summary()
-    click.echo(f"{summary}\n")
+    click.echo(f"{model.summary(settings['level'])}\n")
     click.echo("\n".join(model.source_.account()))
     if saved:
         click.echo(f"Saved the model to {saved}.")

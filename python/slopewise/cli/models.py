@@ -68,7 +68,7 @@ def build_estimator(settings: Settings, layout: Layout) -> Any:
     decay, scheme = settings["kernel_step"], settings["scheme"]
     given = {
         "--loss": ("loss", loss),
-        "--penalty": ("penalty", settings["penalty"]),
+        "--penalty": ("regularization" if kind == "polynomial" else "penalty", settings["penalty"]),
         "--basis": ("n_basis", settings["n_basis"]),
         "--halflife": ("halflife", settings["halflife"]),
         "--independent": ("dependence", "independent" if settings["independent"] else None),

@@ -142,7 +142,7 @@ estimator = _section(
             type=click.Choice(["exact", "sgd", "polynomial"]),
             default="exact",
             show_default=True,
-            help="sgd streams with any loss and exact with squared loss; the rest hold the curves in memory.",
+            help="All stream, except exact with a loss other than squared, which holds the curves in memory.",
         ),
         "--loss": dict(
             type=click.Choice(["squared", "huber", "poisson", "quantile", "logistic"]),
