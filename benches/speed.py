@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +40,15 @@ def streamed(make, X, y, size, **extra):
     return run
 
 
-def plain_sgd():
-    return SGDRegressor(eta0=1e-4, shuffle=False)
+def sgd_peers(X, y, size, target=None):
+    """The targets are set against the peer's default, which shuffles each chunk. It is faster without."""
+    return {
+        f"SGDRegressor.partial_fit{note}": (
+            streamed(partial(SGDRegressor, eta0=1e-4, shuffle=shuffle), X, y, size),
+            aim,
+        )
+        for shuffle, note, aim in ((True, "", target), (False, ", shuffle=False", None))
+    }
 
 
 def sgd():
@@ -53,7 +60,7 @@ def sgd():
         (77_000, 333, None),
     ):
         X, y = data(n_rows, n_points)
-        peers = {"SGDRegressor.partial_fit": (streamed(plain_sgd, X, y, 1000), target)}
+        peers = sgd_peers(X, y, 1000, target)
         compare(
             f"SGD, chunks of 1,000, {n_points} points, a curve",
             streamed(sw.FunctionalSGDRegressor, X, y, 1000),
@@ -63,7 +70,7 @@ def sgd():
         data.cache_clear()
     for size, n_rows in (32, 32_000), (10_000, 100_000):
         X, y = data(n_rows)
-        peers = {"SGDRegressor.partial_fit": (streamed(plain_sgd, X, y, size), None)}
+        peers = sgd_peers(X, y, size, None)
         compare(
             f"SGD, chunks of {size}, a curve", streamed(sw.FunctionalSGDRegressor, X, y, size), peers, n_rows
         )
@@ -75,7 +82,7 @@ def one_row():
     X, y = data(5000)
     rows, river = [dict(enumerate(row)) for row in (X / 10).tolist()], LinearRegression()
     peers = {
-        "SGDRegressor.partial_fit": (streamed(plain_sgd, X, y, 1), 10),
+        **sgd_peers(X, y, 1, 10),
         "river learn_one": (
             lambda: [river.learn_one(*pair) for pair in zip(rows, y.tolist(), strict=True)],
             1,
@@ -117,7 +124,7 @@ def fit_and_band(X, y, **parameters):
 def exact():
     X, y = data(100_000)
     peers = {
-        "one SGDRegressor.partial_fit pass": (streamed(plain_sgd, X, y, len(X)), 4),
+        **sgd_peers(X, y, len(X), 4),
         "one thread": (fit_and_band(X, y, n_jobs=1), 1),
     }
     compare(
@@ -157,8 +164,7 @@ def terms():
         return lambda: sw.FunctionalRegressor(terms=eight, n_jobs=n_jobs).fit(X, y)
 
     peers = {
-        "one SGDRegressor.partial_fit pass": (streamed(plain_sgd, X, y, len(X)), None),
-        "RidgeCV": (lambda: ridge().fit(X, y), None),
+        **sgd_peers(X, y, len(X), None),
     }
     compare("exact fit, 8 terms of 24 points", fit(), peers | {"one thread": (fit(1), 1.7)})
     compare("the same, with smoothing and a band", lambda: fit()().band(term="0"), {})
@@ -166,7 +172,7 @@ def terms():
     compare(
         "SGD, 8 terms, a curve",
         ours,
-        {"SGDRegressor.partial_fit": (streamed(plain_sgd, X, y, 1000), None)},
+        sgd_peers(X, y, 1000, None),
         len(X),
     )
 

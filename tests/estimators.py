@@ -41,6 +41,7 @@ CASES = [
     Case("sgd-poisson", sw.FunctionalSGDRegressor(loss="poisson")),
     Case("sgd-classifier", sw.FunctionalSGDClassifier()),
     Case("sgd-kernel", sw.FunctionalSGDRegressor(step=sw.KernelStep(0.4)), unit_free=False),
+    Case("polynomial", sw.FunctionalPolynomialRegressor(degree=2, regularization=1e-3)),
 ]
 STREAMING = [case for case in CASES if hasattr(case.template, "partial_fit")]
 

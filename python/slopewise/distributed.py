@@ -63,7 +63,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any =
     """Fits ``estimator`` to Dask arrays or frames on the current scheduler, and returns it.
 
     The leading partitions are fitted in turn until the basis is chosen. The others are then fitted side by
-    side in that basis, so the slope is that of a single ``fit``. The estimator must have ``merge``.
+    side in that basis, so the result is that of a single stream. The estimator must have ``merge``.
     """
     if not (hasattr(estimator, "merge") and hasattr(estimator, "partial_fit")):
         raise ValueError(f"{estimator!r} cannot be fitted in parts: that needs partial_fit and merge")

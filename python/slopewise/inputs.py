@@ -170,6 +170,11 @@ def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> N
         raise ValueError(f"{name} is {value} in row {place[0]}; {need}")
 
 
+def refuse_unusable_responses(targets: np.ndarray, counted: np.ndarray | bool) -> None:
+    unusable = ~(abs(targets) <= MAX_MAGNITUDE) & counted
+    refuse_first(unusable, targets, "y", "a response must be a finite number below 1e100")
+
+
 def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None

@@ -16,6 +16,7 @@ from sklearn.utils.validation import validate_data
 from slopewise import storage, threads
 from slopewise.design import Design
 from slopewise.inputs import FrameSource, Source, source_of
+from slopewise.solution import Solution
 from slopewise.summary import Summary
 
 # Kept beside the estimators, so that they stay plain data to copy, pickle and compare.
@@ -42,7 +43,7 @@ class FunctionalEstimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None
+        return self._state is not None and self._state.seen > 0
 
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
@@ -105,6 +106,31 @@ class FunctionalEstimator(BaseEstimator):
         sibling = copy.copy(self)
         sibling._state = self._fitted().emptied()
         return sibling
+
+    def _solution(self) -> Solution:
+        """The linear fit to the rows so far."""
+        raise NotImplementedError
+
+    def _read(self, X: Any) -> tuple[Solution, Source]:
+        with self._lock:
+            return self._solution(), self._source(X)
+
+    @threads.serial_blas
+    def novelty(self, X: Any) -> np.ndarray:
+        """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
+        solution, source = self._read(X)
+        slabs = solution.design.features(source, threads.count(self.n_jobs))
+        return np.concatenate([solution.novelty.scores(features) for _, features in slabs])
+
+    @threads.serial_blas
+    def novelty_threshold(self, level: float = 0.99) -> float:
+        """The novelty that this share of new rows stays below, if they are like the training rows."""
+        return self._solution().novelty.threshold(level)
+
+    @property
+    def n_rows_(self) -> int:
+        """The rows seen, leaving out those of weight zero."""
+        return int(self._fitted().seen)
 
     @property
     def curves_(self) -> dict[str, np.ndarray]:

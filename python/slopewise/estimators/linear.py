@@ -10,7 +10,7 @@ from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.description import describe
 from slopewise.features import CurveTerm, ScalarTerm
 from slopewise.inference import Band, Interval, TestResult
-from slopewise.inputs import Chunk, Source, keys_of, numbers_of, offsets_of, weights_of
+from slopewise.inputs import Chunk, keys_of, numbers_of, offsets_of, weights_of
 from slopewise.losses import Loss
 from slopewise.recipe import Recipe
 from slopewise.solution import Solution
@@ -31,9 +31,6 @@ class LinearEstimator(FunctionalEstimator):
     domain: Any
     fit_intercept: bool
     responses_: list[Any]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None and self._state.seen > 0
 
     def _targets(
         self, y: Any, counted: np.ndarray | bool, n_rows: int, classes: Any
@@ -101,10 +98,6 @@ class LinearEstimator(FunctionalEstimator):
         """One response's row of ``values``; with several and none named, all of them."""
         return values if response is None and len(values) > 1 else values[self._output(response)]
 
-    def _read(self, X: Any) -> tuple[Solution, Source]:
-        with self._lock:
-            return self._solution(), self._source(X)
-
     def _predictors(self, X: Any, exposure: Any = None) -> tuple[np.ndarray, Loss]:
         solution, source = self._read(X)
         offsets = self._offsets(exposure, source.shape[0], solution.loss)
@@ -124,11 +117,6 @@ class LinearEstimator(FunctionalEstimator):
         method = prediction.mean_limits if of == "mean" else prediction.response_limits
         slabs = solution.design.features(source, threads.count(self.n_jobs))
         return np.concatenate([method(solution, features, offsets[rows], level) for rows, features in slabs])
-
-    @property
-    def n_rows_(self) -> int:
-        """The rows seen, leaving out those of weight zero."""
-        return int(self._fitted().seen)
 
     @property
     def intercept_(self) -> Any:
@@ -220,18 +208,6 @@ class LinearEstimator(FunctionalEstimator):
     def test(self, term: str | None = None, response: Any = None) -> TestResult:
         """Tests that a term is zero everywhere, by the largest standardised slope or total effect."""
         return self._solution().test(term, self._output(response))
-
-    @threads.serial_blas
-    def novelty(self, X: Any) -> np.ndarray:
-        """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
-        solution, source = self._read(X)
-        slabs = solution.design.features(source, threads.count(self.n_jobs))
-        return np.concatenate([solution.novelty.scores(features) for _, features in slabs])
-
-    @threads.serial_blas
-    def novelty_threshold(self, level: float = 0.99) -> float:
-        """The novelty that this share of new rows stays below, if they are like the training rows."""
-        return self._solution().novelty.threshold(level)
 
     @threads.serial_blas
     def summary(self, level: float = 0.95) -> Summary:

@@ -16,7 +16,15 @@ from slopewise.design import Design
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.exact import FunctionalRegressor
 from slopewise.inference import TestResult, next_value_limits
-from slopewise.inputs import Chunk, Source, keys_of, numbers_of, refuse_first, weights_of
+from slopewise.inputs import (
+    Chunk,
+    Source,
+    keys_of,
+    numbers_of,
+    refuse_first,
+    refuse_unusable_responses,
+    weights_of,
+)
 from slopewise.losses import Loss
 from slopewise.polynomial import components, linearity
 from slopewise.polynomial.description import describe
@@ -25,6 +33,7 @@ from slopewise.polynomial.schemes import Scheme, Tikhonov
 from slopewise.polynomial.settings import Settings
 from slopewise.polynomial.state import State
 from slopewise.recipe import Recipe
+from slopewise.solution import Solution
 from slopewise.storage import stored
 from slopewise.stream import Stream
 from slopewise.summary import Summary
@@ -87,9 +96,6 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
     ) -> None:
         self._keep(locals())
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None and self._state.seen > 0
-
     @property
     def _threads(self) -> int:
         return threads.count(self.n_jobs)
@@ -106,8 +112,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
             )
         targets, weights = column_or_1d(targets, warn=True), weights_of(sample_weight, n_rows)
         counted = True if weights is None else weights > 0
-        unusable = ~(abs(targets) <= limits.MAX_MAGNITUDE) & counted
-        refuse_first(unusable, targets, "y", "a response must be a finite number below 1e100")
+        refuse_unusable_responses(targets, counted)
         keys = None if groups is None else keys_of(groups, n_rows, counted)
         if self._state is None:
             self._start(source, keys is not None)
@@ -233,21 +238,9 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator):
         state = self._fitted()
         return linearity.test(state.sampled(self._threads), state.design, state.linear.grouped, self._threads)
 
-    def novelty(self, X: Any) -> np.ndarray:
-        """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
+    def _solution(self) -> Solution:
         with self._lock:
-            linear, source = self._fitted().linear.solution(self._threads), self._source(X)
-        slabs = linear.design.features(source, self._threads)
-        return np.concatenate([linear.novelty.scores(features) for _, features in slabs])
-
-    def novelty_threshold(self, level: float = 0.99) -> float:
-        """The novelty that this share of new rows stays below, if they are like the training rows."""
-        return self._fitted().linear.solution(self._threads).novelty.threshold(level)
-
-    @property
-    def n_rows_(self) -> int:
-        """The rows seen, leaving out those of weight zero."""
-        return int(self._fitted().seen)
+            return self._fitted().linear.solution(self._threads)
 
     @property
     def solver_(self) -> str:

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from slopewise.estimators.linear import LinearEstimator
-from slopewise.inputs import numbers_of, refuse_first
+from slopewise.inputs import numbers_of, refuse_first, refuse_unusable_responses
 from slopewise.limits import MAX_MAGNITUDE
 from slopewise.losses import Loss
 
@@ -35,10 +35,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         lowest = 0 if loss.name == "poisson" else -MAX_MAGNITUDE
         if not (targets.min() >= lowest and targets.max() <= MAX_MAGNITUDE):
             rows = np.reshape(counted, (-1, 1))
-            unusable = (
-                abs(targets) > MAX_MAGNITUDE if targets.shape[1] > 1 else ~(abs(targets) <= MAX_MAGNITUDE)
-            )
-            refuse_first(unusable & rows, targets, "y", "a response must be a finite number below 1e100")
+            refuse_unusable_responses(targets, rows & ~(np.isnan(targets) & (targets.shape[1] > 1)))
             refuse_first((targets < lowest) & rows, targets, "y", "a count cannot be negative")
         if self._state is None:
             self.responses_ = list(range(targets.shape[1])) if values.ndim == 2 else [None]

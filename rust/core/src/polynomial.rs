@@ -2,10 +2,9 @@
 
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
-use pulp::Arch;
 
 use crate::error::{Result, require};
-use crate::linalg::{add_gram, add_product, mirror, panels};
+use crate::linalg::{add_gram, add_product, mirror, panels, vectorised};
 use crate::threads;
 
 /// The side of a square of the Gram matrix that is still in cache when the polynomial is applied to it.
@@ -69,11 +68,11 @@ impl Powers {
         self.apply_to(out);
     }
 
-    fn apply_to(self, out: MatMut<f64>) {
-        Arch::new().dispatch(
+    fn apply_to(self, mut out: MatMut<f64>) {
+        vectorised(
             #[inline(always)]
             || {
-                for column in out.col_iter_mut().filter_map(|column| column.try_as_col_major_mut()) {
+                for column in out.rb_mut().col_iter_mut().filter_map(|column| column.try_as_col_major_mut()) {
                     self.apply(column.as_slice_mut());
                 }
             },
