@@ -73,6 +73,8 @@ CALLS = {
         2,
     ],
     _core.kernel_advance: lambda loss: [np.ones((2, 3)), np.ones((2, 3)), 0, [*table()], loss, 0, 2],
+    _core.number_runs: lambda loss: [table()[0], 3, 9.0],
+    _core.add_unit_weights: lambda loss: [np.ones(4), [*table()], 0.9],
     _core.scramble: lambda loss: [np.ones(3)],
 }
 

@@ -5,11 +5,13 @@ import numpy as np
 __all__ = [
     "Projector",
     "RowError",
+    "add_unit_weights",
     "block_moments",
     "kernel_advance",
     "leave_out",
     "minimise",
     "newton_advance",
+    "number_runs",
     "polynomial_gram",
     "polynomial_moments",
     "polynomial_values",
@@ -42,7 +44,7 @@ def block_moments(
     order: np.ndarray,
     edges: np.ndarray,
     threads: int,
-) -> tuple[list[np.ndarray], list[float]]: ...
+) -> list[tuple[np.ndarray, list[float]]]: ...
 def leave_out(
     system: np.ndarray,
     columns: np.ndarray,
@@ -82,4 +84,6 @@ def polynomial_moments(
 def polynomial_values(
     features: _Features, scores: np.ndarray, coefficients: np.ndarray, out: np.ndarray, threads: int
 ) -> None: ...
+def number_runs(rows: np.ndarray, first: int, longest: float) -> None: ...
+def add_unit_weights(buckets: np.ndarray, table: _Table, retention: float) -> None: ...
 def scramble(numbers: np.ndarray) -> np.ndarray: ...

@@ -99,10 +99,10 @@ class SobolevFeatures:
     """Features whose inner product is the reproducing kernel of H²[0, 1].
 
     With the scaled Bernoulli polynomials kⱼ, K(s, t) = 1 + k₁(s)k₁(t) + k₂(s)k₂(t) − k₄(|s − t|), and
-    −k₄(|s − t|) = Σⱼ 2 cos(2πj(s − t)) / (2πj)⁴. The first harmonic left out has an eigenvalue of 7e-10.
+    −k₄(|s − t|) = Σⱼ 2 cos(2πj(s − t)) / (2πj)⁴. The first harmonic left out has an eigenvalue of 1e-9.
     """
 
-    harmonics: int = 30
+    harmonics: int = 26
 
     @property
     def size(self) -> int:

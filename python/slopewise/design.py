@@ -102,9 +102,10 @@ class Design:
 
     def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> list[float]:
         """Writes the features of the kept rows to ``out``, and returns each term's largest magnitude."""
-        out[:, 0] = self.intercept
         pairs = zip(self.terms, self.places, strict=True)
-        return [term.read(source, rows, kept, out[:, place], threads) for term, place in pairs]
+        peaks = [term.read(source, rows, kept, out[:, place], threads) for term, place in pairs]
+        out[:, 0] = self.intercept
+        return peaks
 
     def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
         """The features of X, a slab at a time."""

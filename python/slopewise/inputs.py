@@ -68,6 +68,7 @@ class FrameSource:
         self.frame, self.shape, self.names = frame, frame.shape, frame.columns
         # Where each of the model's columns is in this frame.
         self.places = np.arange(len(self.names))
+        self._selections: dict[bytes, Any] = {}
 
     def match(self, names: Sequence[Any], used: np.ndarray) -> None:
         """Finds the ``used`` ones of a model's column ``names`` here, in whatever order they stand."""
@@ -83,7 +84,13 @@ class FrameSource:
             if values.dtype == object:
                 values = block.to_numpy(dtype=object, na_value=np.nan)
         else:
-            values = self.frame[rows, places].to_numpy()
+            if (key := self.places[columns].tobytes()) not in self._selections:
+                self._selections[key] = self.frame[:, places]
+            block = self._selections[key][rows]
+            if self.frame.implementation.is_pyarrow():  # column by column, with no need to transpose
+                values = np.array([column.to_numpy() for column in block.to_native().columns]).T
+            else:
+                values = block.to_numpy()
         if values.dtype.kind not in "fiub":
             for column in np.arange(len(self.places))[columns]:
                 if self.is_text(column) and not self._holds_numbers(rows, column):

@@ -137,7 +137,7 @@ class Learned:
         n_keyed = len(rows) if grouped or recipe.step or not recipe.serial else batch.n_keyed
         if n_keyed and not grouped:  # independent rows are groups of one
             rows[:n_keyed, KEY] = _core.scramble(np.arange(n_keyed, dtype=float) + self.sample.offered)
-        sample = self.sample.updated(rows, recipe.halflife)
+        sample = self.sample.updated(rows, recipe.halflife, 0 if recipe.history else batch.ahead)
         lanes, missing = self.lanes, None
         if (
             len(self.origin) > self.n_features + 1

@@ -16,7 +16,7 @@ SIZE = 2_048
 
 
 def _uniform(first: int, count: int) -> np.ndarray:
-    return _core.scramble(np.arange(count, dtype=float) + (first + 2.0**51)) / 2.0**52
+    return _core.scramble(np.arange(first + 2.0**51, first + count + 2.0**51)) * 2.0**-52
 
 
 @stored
@@ -38,19 +38,13 @@ class Sample:
 
     @cached_property
     def _tidy(self) -> Self:
-        if (
-            len(self.pieces) <= 1
-            and sum(map(len, self.ranks)) <= SIZE
-            and all((own < self.ceiling).all() for own in self.ranks)
-        ):
+        if not self.pieces:
             return replace(self)
         ranks, ceiling = np.concatenate(self.ranks), self.ceiling
         if len(ranks) > SIZE:
             ceiling = min(ceiling, float(np.partition(ranks, SIZE)[SIZE]))
         kept = ranks < ceiling
-        rows = np.concatenate(
-            [piece[own < ceiling] for piece, own in zip(self.pieces, self.ranks, strict=True)]
-        )
+        rows = np.concatenate(self.pieces).compress(kept, 0)
         return replace(self, pieces=(rows,), ranks=(ranks[kept],), ceiling=ceiling)
 
     @property
@@ -61,26 +55,21 @@ class Sample:
     def is_complete(self) -> bool:
         return len(self.rows) == self.offered
 
-    def updated(self, rows: np.ndarray, halflife: float | None) -> Self:
-        ranks, ceiling = _uniform(self.offered, len(rows)), self.ceiling
+    def updated(self, rows: np.ndarray, halflife: float | None, ahead: int = 0) -> Self:
+        """``ahead`` more rows are sure to come before the sample is read."""
+        ranks, offered = _uniform(self.offered, len(rows)), self.offered + len(rows)
+        # Rows that are sure to be dropped are not copied. This bound is eleven standard deviations out.
+        ceiling = 1.25 * SIZE / (offered + ahead)
         if halflife:
             # A row's chance of being kept halves with its weight.
-            numbers = self.offered + np.arange(len(rows))
-            ranks = np.log2(ranks + 1e-300) - numbers / halflife
-            ceiling = min(ceiling, 1 - numbers[-1] / halflife)
-        kept = np.flatnonzero(ranks < ceiling)
-        if (
-            len(kept) + sum(map(len, self.ranks)) > 2 * SIZE
-        ):  # so as to copy no rows that would be dropped at once
-            ceiling = min(
-                ceiling, float(np.partition(np.concatenate([ranks[kept], *self.ranks]), SIZE)[SIZE])
-            )
-            kept = kept[ranks[kept] < ceiling]
-        pieces, all_ranks = self.pieces, self.ranks
-        if len(kept):
-            pieces, all_ranks = (*pieces, rows[kept]), (*all_ranks, ranks[kept])
-        grown = type(self)(pieces, all_ranks, ceiling, self.offered + len(rows))
-        return grown._tidy if len(pieces) > 64 or sum(map(len, all_ranks)) > 2 * SIZE else grown
+            ranks = np.log2(ranks + 1e-300) - np.arange(self.offered, offered) / halflife
+            ceiling = 1 - (offered - 1) / halflife
+        ceiling = min(ceiling, self.ceiling)
+        (kept,) = (ranks < ceiling).nonzero()
+        if not len(kept):
+            return type(self)(self.pieces, self.ranks, ceiling, offered)
+        grown = type(self)((*self.pieces, rows.take(kept, 0)), (*self.ranks, ranks[kept]), ceiling, offered)
+        return grown._tidy if len(grown.ranks) > 64 or sum(map(len, grown.ranks)) > 3 * SIZE else grown
 
     def merged(self, other: Self) -> Self:
         # Both streams numbered their rows from zero, so the other's ranks are drawn again below its ceiling.

@@ -27,7 +27,7 @@ def _median(values: np.ndarray) -> np.ndarray:
 def largest_usual(values: np.ndarray) -> float:
     """The magnitude beyond which a value would be wild among these rows. Infinite if they cannot tell."""
     level = _median(_thinned(values))
-    distances = np.sort(np.nan_to_num(abs(values - level)).max(1))
+    distances = np.sort(np.fmax.reduce(abs(values[:: 1 + len(values) // 128] - level), axis=1))
     distances, size = distances[distances > 0], abs(level).max()
     if len(distances) >= FEWEST:
         return float(size + WILD * max(distances[3 * len(distances) // 4], 1e-3 * size))

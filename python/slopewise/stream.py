@@ -19,6 +19,7 @@ from slopewise.threads import serial_blas
 
 WARM_UP = 500
 LONGEST_WARM_UP = 32_000
+_PLAIN_ROW = np.array([1.0, 0.0, 0.0])  # its weight, offset and key
 
 
 @stored
@@ -110,7 +111,7 @@ class Stream:
         assert isinstance(term, CurveTerm)
         room = min(self.n_held + self._until_event(), self._tile if self.learned else self.checkpoint) - 1
         self._reserve(max(room, self.n_held))
-        self.held[self.n_held :, : VALUES + 1] = 1, 0, 0, self.design.intercept
+        self.held[self.n_held :, : VALUES + 1] = *_PLAIN_ROW, self.design.intercept
         return room, term.projector.project, self.held[:, VALUES + 1 : -1], self.held[:, -1]
 
     def append(self, X: np.ndarray, targets: Any, size: float) -> bool:
@@ -166,20 +167,18 @@ class Stream:
         table, stop = self.held[self.n_held : self.n_held + n_rows], VALUES + self.design.size
         picked = rows if kept is None else kept + rows.start
         peaks = self.design.read(chunk.source, rows, kept, table[:, VALUES:stop], threads)
-        for column, values, default in (
-            (WEIGHT, chunk.weights, 1),
-            (OFFSET, chunk.offsets, 0),
-            (KEY, chunk.keys, 0),
-        ):
-            table[:, column] = default if values is None else values[picked]
+        table[:, :VALUES] = _PLAIN_ROW
+        for column, values in (WEIGHT, chunk.weights), (OFFSET, chunk.offsets), (KEY, chunk.keys):
+            if values is not None:
+                table[:, column] = values[picked]
         table[:, stop:] = targets = chunk.targets[picked]
         peaks += np.fmax.reduce(abs(targets), initial=0).tolist()
         self.n_held, self.seen = self.n_held + n_rows, self.seen + n_rows
         for part, peak in enumerate(peaks):
             if peak > self.ceilings[part]:
-                self._screen(part, rows, kept, n_rows)
+                self._screen(part, peak, rows, kept, n_rows)
 
-    def _screen(self, part: int, rows: slice, kept: Kept, n_rows: int) -> None:
+    def _screen(self, part: int, peak: float, rows: slice, kept: Kept, n_rows: int) -> None:
         """Refuses a wild value among the latest rows, unless most rows have moved with it."""
         design, target = self.design, part - len(self.design.terms)
         if self.recipe.step or (target >= 0 and self.recipe.loss.name not in ("squared", "poisson")):
@@ -191,6 +190,8 @@ class Stream:
             screening.largest_usual(own) for own in (values, values[-n_rows:])[: 1 + (n_rows < len(values))]
         ]
         self.ceilings[part] = max([self.ceilings[part], *(own for own in ceilings if own < np.inf)])
+        if peak <= self.ceilings[part] and n_rows == len(values):
+            return
         wild = np.flatnonzero((abs(values) > self.ceilings[part]).any(1)) - (len(values) - n_rows)
         if self.ceilings[part] and len(wild):
             name = repr(design.terms[part].name) if target < 0 else "y"

@@ -56,10 +56,10 @@ class Batch(NamedTuple):
 def block_moments(
     batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tally."""
-    order, edges = (index.astype(np.uintp) for index in (order, edges))
-    blocks, tally = _core.block_moments(batch.table, loss.code, batch.around, order, edges, batch.threads)
-    return blocks, np.array(tally)
+    """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tallies."""
+    order, edges = (index.astype(np.intp, copy=False).view(np.uintp) for index in (order, edges))
+    blocks = _core.block_moments(batch.table, loss.code, batch.around, order, edges, batch.threads)
+    return [matrix for matrix, _ in blocks], np.array([tally for _, tally in blocks])
 
 
 def retention(halflife: float | None) -> float:

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from slopewise import _core
-from slopewise.design import KEY, WEIGHT
+from slopewise.design import KEY
 from slopewise.learners.base import (
+    TOTAL_WEIGHT,
     Batch,
     Moments,
     block_moments,
@@ -110,9 +111,8 @@ class Blocks:
             starts = np.concatenate([starts, [n_keyed], np.arange(n_keyed + (room or span), n_rows, span)])
 
         edges = np.append(starts, n_rows)
-        matrices, tally = block_moments(batch, self.loss, order, edges)
-        weights = np.add.reduceat(rows[order, WEIGHT], starts)
-        parts = zip(matrices, weights.tolist(), np.diff(edges).tolist(), strict=True)
+        matrices, tallies = block_moments(batch, self.loss, order, edges)
+        parts = zip(matrices, tallies[:, TOTAL_WEIGHT].tolist(), np.diff(edges).tolist(), strict=True)
         new = [Block(*part, now) for part in parts]
         keyed = self.keyed
         if n_keyed:
@@ -121,7 +121,7 @@ class Blocks:
         serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], span)
         while len(serial) > most:  # only with a half-life, and then the oldest weigh next to nothing
             serial[:2] = [self._join(*serial[:2])]
-        tally += self.tally * fade**n_rows
+        tally = tallies.sum(0) + self.tally * fade**n_rows
         return replace(
             self, serial=tuple(serial), keyed=keyed, span=span, folded=folded, seen=now, tally=tally
         )

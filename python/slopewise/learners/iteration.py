@@ -37,8 +37,8 @@ class _Problem:
 
     def moments(self, batch: Batch, loss: Loss) -> Moments:
         n_rows = len(self.targets)
-        blocks, tally = block_moments(batch, loss, np.arange(n_rows), np.array([0, n_rows]))
-        return Moments(blocks[0], tally, loss)
+        blocks, tallies = block_moments(batch, loss, np.arange(n_rows), np.array([0, n_rows]))
+        return Moments(blocks[0], tallies[0], loss)
 
     def smoother(self, moments: Moments) -> Smoother:
         return moments.smoother(self.design, self.batch.origin)

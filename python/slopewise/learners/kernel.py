@@ -79,7 +79,7 @@ class Kernel:
         bound = 1e3 * (self.largest_target if self.loss.is_squared else 1 + self.largest_target)
         with np.errstate(all="ignore"):
             sizes = abs(features @ (self.last[:, 0] - self.lagged[:, 0] / self.seen))
-            if not (sizes.max() <= bound and abs(self.lagged).max() < 1e150):
+            if not (sizes.max() <= bound and abs(self.lagged[1]).max() < 1e150):
                 raise ValueError(
                     f"{self.step} diverged within the first {self.seen:,} rows: lower its scale, raise its "
                     "decay, standardise the curves, or use step=None, which needs no tuning"

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import linalg
 
 from slopewise import _core
-from slopewise.design import KEY, WEIGHT
 from slopewise.learners.base import Batch, Expansion, Moments, effective_count, retention, value_map
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.iteration import Optimum
@@ -16,7 +15,6 @@ from slopewise.smoothing import Penalties, Smoother
 from slopewise.storage import stored
 
 TILE = 250
-RUNS = 0.7  # n rows make this many times √n runs
 BUCKETS = 1_024
 
 
@@ -25,20 +23,11 @@ def tile_rows(halflife: float | None) -> int:
     return int(np.clip(halflife / 8, 1, TILE)) if halflife else TILE
 
 
-def run_numbers(rows: np.ndarray, halflife: float | None) -> np.ndarray:
-    """Runs of rows that share their multipliers grow as √n, up to an eighth of the half-life."""
-    if not halflife:
-        return np.floor(RUNS * np.sqrt(rows))
-    longest = halflife / 8
-    turn = (RUNS * longest / 2) ** 2
-    return np.floor(RUNS * np.sqrt(np.minimum(rows, turn)) + np.maximum(rows - turn, 0) / longest)
-
-
 def unit_weights(weights: np.ndarray, batch: Batch, halflife: float | None = None) -> np.ndarray:
     """Adds a batch to the total weight of each run or group. They share a fixed number of buckets."""
-    rows = batch.faded(halflife).rows
-    added = np.bincount(rows[:, KEY].astype(np.int64) & (BUCKETS - 1), rows[:, WEIGHT], BUCKETS)
-    return weights * retention(halflife) ** len(rows) + added
+    weights = weights.copy()
+    _core.add_unit_weights(weights, batch.table, retention(halflife))
+    return weights
 
 
 @stored
@@ -86,8 +75,8 @@ class Newton:
     def updated(self, batch: Batch) -> Self:
         """Writes run numbers over the keys of the batch's serial rows. The first batch is one step."""
         n_rows = len(batch.rows)
-        numbers = np.arange(self.seen + batch.n_keyed, self.seen + n_rows, dtype=float)
-        batch.rows[batch.n_keyed :, KEY] = run_numbers(numbers, self.halflife)
+        longest = self.halflife / 8 if self.halflife else np.inf
+        _core.number_runs(batch.rows[batch.n_keyed :], self.seen + batch.n_keyed, longest)
         state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
         pace = tile_rows(self.halflife) if self.seen else n_rows, retention(self.halflife)
         trail = _core.newton_advance(

@@ -95,7 +95,7 @@ fn exact(c: &mut Criterion) {
     let sum = || moments::block_moments(rows, Expander::at(Loss::Squared, &[]), &order, &edges, 1).unwrap();
     measure(c, "exact/moments", products(ROWS * 63 * 32), sum);
 
-    let block = &sum().0[0];
+    let block = &sum()[0].0;
     let (blocks, system) = ([(&block[..], 0.01); 100], block);
     measure(c, "exact/jackknife", products(100 * 63 * 63 * 69 / 6), || {
         jackknife::leave_out(system, &order[..63], &blocks, 63, &mut [1.0; 6300], 1).unwrap();
@@ -121,10 +121,10 @@ fn stochastic(c: &mut Criterion) {
         });
     }
 
-    let (values, origin) = (table(64, 1e-3), [0.0; 65]);
-    let rows = Rows::new(&values, LEADING + 65, &origin, 64).unwrap();
-    let (mut last, mut lagged) = (vec![0.0; 64 * 201], vec![0.0; 64 * 201]);
-    measure(c, "kernel/steps", products(ROWS * 201 * (3 * 64 + 8)), || {
+    let (values, origin) = (table(56, 1e-3), [0.0; 57]);
+    let rows = Rows::new(&values, LEADING + 57, &origin, 56).unwrap();
+    let (mut last, mut lagged) = (vec![0.0; 56 * 201], vec![0.0; 56 * 201]);
+    measure(c, "kernel/steps", products(ROWS * 201 * (3 * 56 + 9)), || {
         let state = kernel_step::State { last: &mut last, lagged: &mut lagged, seen: 0 };
         kernel_step::advance(state, rows, Loss::Squared, 0, 1).unwrap();
     });

@@ -19,5 +19,6 @@ pub mod projection;
 mod replicas;
 pub mod rows;
 pub mod threads;
+pub mod units;
 
 pub use error::{Error, Result};

@@ -13,7 +13,7 @@ const TILE: usize = 128;
 /// Rows of one block given to a thread at a time.
 const PIECE: usize = 1024;
 
-/// The symmetric matrix of cross-products of each block of rows, and the tally of all of them.
+/// The symmetric matrix of cross-products of each block of rows, with its tally.
 ///
 /// Block b holds the rows `order[edges[b]..edges[b + 1]]`.
 pub fn block_moments(
@@ -22,7 +22,7 @@ pub fn block_moments(
     order: &[usize],
     edges: &[usize],
     threads: usize,
-) -> Result<(Vec<Vec<f64>>, Tally)> {
+) -> Result<Vec<(Vec<f64>, Tally)>> {
     expander.check(&rows)?;
     require(order.iter().all(|&row| row < rows.count()), "a block names a row that is not there")?;
     require(edges.is_sorted_by(|a, b| a < b), "blocks must be in order, and not empty")?;
@@ -50,13 +50,14 @@ pub fn block_moments(
         Ok((block, sum, tally))
     })?;
 
-    let (mut blocks, mut total): (Vec<Vec<f64>>, _) = (Vec::new(), [0.0; 5]);
+    let mut blocks: Vec<(Vec<f64>, Tally)> = Vec::new();
     for (block, sum, tally) in sums {
-        add_scaled(&mut total, 1.0, &tally.to_array());
-        match blocks.get_mut(block) {
-            Some(earlier) => add_scaled(earlier, 1.0, &sum),
-            None => blocks.push(sum),
-        }
+        let Some((earlier, total)) = blocks.get_mut(block) else {
+            blocks.push((sum, tally));
+            continue;
+        };
+        add_scaled(earlier, 1.0, &sum);
+        *total = Tally::from_array(std::array::from_fn(|i| total.to_array()[i] + tally.to_array()[i]));
     }
-    Ok((blocks, Tally::from_array(total)))
+    Ok(blocks)
 }

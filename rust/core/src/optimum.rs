@@ -36,8 +36,7 @@ pub fn minimise(
     let order: Vec<usize> = (0..rows.count()).collect();
     let evaluate = |point: &[f64], damping: f64| -> Result<(Vec<f64>, Tally)> {
         let expander = Expander { damping, ..Expander::at(loss, point) };
-        let (mut blocks, tally) = block_moments(rows, expander, &order, &[0, order.len()], threads)?;
-        Ok((blocks.swap_remove(0), tally))
+        Ok(block_moments(rows, expander, &order, &[0, order.len()], threads)?.swap_remove(0))
     };
     let mut damping = 0.0;
     let (mut moments, mut tally) = evaluate(point, damping)?;

@@ -128,14 +128,17 @@ impl Projector {
         simd: S,
         curves: ArrayView2<T>,
         sums: &mut [f64],
-        next: &[T],
+        next: ArrayView2<T>,
     ) {
         sums.fill(0.0);
         let (sums, _) = S::as_mut_simd_f64s(sums);
         let (rows, width) = (curves.nrows(), self.outputs.div_ceil(self.lanes));
-        let mut shares = next.chunks(next.len().div_ceil(self.spans.len()).max(1));
-        for span in &self.spans {
-            prefetch(shares.next().unwrap_or_default());
+        let mut fetched = 0;
+        for (index, span) in self.spans.iter().enumerate() {
+            while fetched * self.spans.len() < (index + 1) * next.nrows() {
+                prefetch(next.row(fetched).to_slice().unwrap_or_default());
+                fetched += 1;
+            }
             for group in 0..rows / GROUP {
                 Self::accumulate::<S, T, GROUP>(simd, span, &curves, group * GROUP, sums, width);
             }
@@ -184,14 +187,19 @@ impl<T: Copy + Into<f64>> WithSimd for Tile<'_, T> {
         // Follow the input's memory: along a few rows at a time, or down a few columns.
         let step = if by_column(&curves) { curves.nrows() } else { GROUP.min(curves.nrows()) };
         let mut scratch = vec![0.0; step * width];
-        let (all, mut peak) = (curves.to_slice().unwrap_or_default(), 0.0_f64);
+        let mut peak = 0.0_f64;
         for (index, block) in curves.axis_chunks_iter(Axis(0), step).enumerate() {
             let sums = &mut scratch[..block.nrows() * width];
             // Short rows read side by side are too brief for the hardware to see them coming.
-            let ahead = (index + 2) * step * curves.ncols();
-            let next =
-                all.get(ahead..ahead + step * curves.ncols()).filter(|next| size_of_val(*next) < 50_000);
-            projector.multiply(simd, block, sums, next.unwrap_or_default());
+            let ahead = ((index + 2) * step).min(curves.nrows());
+            let fetched =
+                if curves.ncols() * size_of::<T>() < 6000 { step.min(curves.nrows() - ahead) } else { 0 };
+            projector.multiply(
+                simd,
+                block,
+                sums,
+                curves.slice_axis(Axis(0), (ahead..ahead + fetched).into()),
+            );
             let mut top = peak_of(sums);
             if top.is_nan() || top > LARGEST {
                 for (r, sums) in sums.chunks_exact_mut(width).enumerate() {
@@ -201,7 +209,12 @@ impl<T: Copy + Into<f64>> WithSimd for Tile<'_, T> {
                     let refuse = |problem| Error::Row { row: first_row + index * step + r, problem };
                     let mut curve: Vec<f64> = block.row(r).iter().map(|&value| value.into()).collect();
                     gaps::fill(&mut curve, &projector.grid, projector.period).map_err(refuse)?;
-                    projector.multiply(simd, ndarray::aview1(&curve).insert_axis(Axis(0)), sums, &[]);
+                    projector.multiply(
+                        simd,
+                        ndarray::aview1(&curve).insert_axis(Axis(0)),
+                        sums,
+                        ArrayView2::from(&[[0.0; 1]; 0]),
+                    );
                     (peak_of(sums) <= LARGEST).then_some(()).ok_or_else(|| refuse(RowProblem::Huge))?;
                 }
                 top = peak_of(sums);

@@ -44,7 +44,7 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'a> {
         let row = &self.table[index * self.width()..][..self.width()];
-        Row { weight: row[0], offset: row[1], key: row[2] as u64, values: &row[LEADING..] }
+        Row { weight: row[0], offset: row[1], key: row[2] as i64 as u64, values: &row[LEADING..] }
     }
 
     /// The features as they are stored, one row of the table a column.

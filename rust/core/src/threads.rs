@@ -1,7 +1,7 @@
 //! A private thread pool, in which the calling thread works too.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,9 @@ const WORTH_A_THREAD: usize = 1_500_000;
 /// The pool, and the process that started it: a forked child inherits the pool but not its threads.
 static POOL: Mutex<Option<(u32, &'static ThreadPool)>> = Mutex::new(None);
 
+/// Counts the calls that have used the pool.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+
 fn pool() -> Option<&'static ThreadPool> {
     // A lock held by another thread at the moment of a fork is never released, so never wait for it.
     let mut slot = POOL.try_lock().ok()?;
@@ -25,6 +28,20 @@ fn pool() -> Option<&'static ThreadPool> {
         *slot = Some((process, Box::leak(Box::new(builder.build().ok()?))));
     }
     slot.map(|(_, pool)| pool)
+}
+
+/// Waits without sleeping, but not for long: waking a thread can take as long as a chunk's work.
+fn spin_while(mut waiting: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while waiting() && start.elapsed() < Duration::from_micros(500) {
+        std::thread::yield_now();
+    }
+}
+
+/// Keeps this pool thread awake for the next call, which in a stream is usually moments away.
+fn linger() {
+    let calls = CALLS.load(Ordering::Relaxed);
+    rayon::spawn(move || spin_while(|| CALLS.load(Ordering::Relaxed) == calls));
 }
 
 /// Applies `task` to every item and returns the results in order. `work` is about the total of multiplications.
@@ -47,11 +64,19 @@ pub fn map<T: Send, R: Send>(
             *result = Some(task(item));
         }
     };
+    let helpers = (threads - 1).min(pool.current_num_threads());
+    CALLS.fetch_add(1, Ordering::Relaxed);
+    let unfinished = AtomicUsize::new(helpers);
     pool.in_place_scope(|scope| {
-        for _ in 0..(threads - 1).min(pool.current_num_threads()) {
-            scope.spawn(|_| drain());
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                drain();
+                linger();
+                unfinished.fetch_sub(1, Ordering::Release);
+            });
         }
         drain();
+        spin_while(|| unfinished.load(Ordering::Acquire) > 0);
     });
     results.into_iter().flatten().collect()
 }

@@ -102,7 +102,7 @@ proptest! {
         let (table, origin, order) = (table(seed, n, p), vec![0.0; p + 1], (0..n).rev().collect::<Vec<_>>());
         let squared = Expander::at(Loss::Squared, &[]);
         let sum = |threads| moments::block_moments(rows(&table, &origin), squared, &order, &[0, 1, n], threads).unwrap();
-        assert_close(&sum(2).0[1], &cross_products(&table.slice(s![..n - 1, ..]).to_owned()));
+        assert_close(&sum(2)[1].0, &cross_products(&table.slice(s![..n - 1, ..]).to_owned()));
         prop_assert_eq!(sum(1), sum(2));
     }
 
@@ -115,8 +115,8 @@ proptest! {
         let order: Vec<usize> = (0..40).collect();
         let evaluate = |at: &Array1<f64>| {
             let point: Vec<f64> = at.iter().copied().chain([if which == 2 { 2000.0 } else { 0.4 }, 1e12]).collect();
-            let (mut blocks, tally) = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], 1).unwrap();
-            let sums = Array2::from_shape_vec((size + 1, size + 1), blocks.remove(0)).unwrap();
+            let (block, tally) = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], 1).unwrap().remove(0);
+            let sums = Array2::from_shape_vec((size + 1, size + 1), block).unwrap();
             let hessian = sums.slice(s![..size, ..size]).to_owned();
             (tally.loss, hessian.dot(at) - sums.slice(s![..size, size]), hessian)
         };

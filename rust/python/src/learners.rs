@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::rows::Rows;
-use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton, optimum};
+use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton, optimum, units};
 
 use crate::convert::{slice, slice_mut, to_python};
 
@@ -39,7 +39,7 @@ impl NamedLoss {
     }
 }
 
-type Blocks<'py> = Vec<Bound<'py, PyArray2<f64>>>;
+type Blocks<'py> = Vec<(Bound<'py, PyArray2<f64>>, [f64; 5])>;
 
 #[pyfunction]
 pub fn block_moments<'py>(
@@ -49,14 +49,16 @@ pub fn block_moments<'py>(
     order: PyReadonlyArray1<usize>,
     edges: PyReadonlyArray1<usize>,
     threads: usize,
-) -> PyResult<(Blocks<'py>, [f64; 5])> {
+) -> PyResult<Blocks<'py>> {
     let (py, rows, order, edges) = (table.0.py(), table.rows()?, slice(&order)?, slice(&edges)?);
     let expander = Expander { rows_each: around.1, ..Expander::at(loss.parse()?, slice(&around.0)?) };
-    let (blocks, tally) =
+    let blocks =
         py.detach(|| moments::block_moments(rows, expander, order, edges, threads)).map_err(to_python)?;
     let size = expander.size(&rows);
-    let blocks = blocks.into_iter().map(|block| block.into_pyarray(py).reshape([size, size]));
-    Ok((blocks.collect::<PyResult<_>>()?, tally.to_array()))
+    blocks
+        .into_iter()
+        .map(|(sums, tally)| Ok((sums.into_pyarray(py).reshape([size, size])?, tally.to_array())))
+        .collect()
 }
 
 #[pyfunction]
@@ -134,6 +136,17 @@ pub fn kernel_advance(
     let state = kernel_step::State { last: slice_mut(&mut last)?, lagged: slice_mut(&mut lagged)?, seen };
     let (rows, loss) = (table.rows()?, loss.parse()?);
     table.0.py().detach(|| kernel_step::advance(state, rows, loss, seed, threads)).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn number_runs(mut rows: PyReadwriteArray2<f64>, first: usize, longest: f64) -> PyResult<()> {
+    let width = rows.shape()[1];
+    units::number_runs(slice_mut(&mut rows)?, width, first, longest).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn add_unit_weights(mut buckets: PyReadwriteArray1<f64>, table: Table, retention: f64) -> PyResult<()> {
+    units::add_weights(slice_mut(&mut buckets)?, table.rows()?, retention).map_err(to_python)
 }
 
 /// Maps whole numbers to pseudo-random ones below 2⁵², which a float holds exactly.

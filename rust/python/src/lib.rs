@@ -12,7 +12,10 @@ mod _core {
     #[pymodule_export]
     use crate::convert::RowError;
     #[pymodule_export]
-    use crate::learners::{block_moments, kernel_advance, leave_out, minimise, newton_advance, scramble};
+    use crate::learners::{
+        add_unit_weights, block_moments, kernel_advance, leave_out, minimise, newton_advance, number_runs,
+        scramble,
+    };
     #[pymodule_export]
     use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
     #[pymodule_export]
