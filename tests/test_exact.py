@@ -39,6 +39,16 @@ def test_the_band_is_the_jackknife_of_refits(grouped):
     assert_close(band.upper, np.maximum(centre + reach, band.estimate), 1e-7)
 
 
+def test_a_group_is_the_same_however_its_label_is_held():
+    (X, y), labels = days(900), np.arange(900) % 30 - 5
+    model = sw.FunctionalRegressor()
+    for rows, kind in zip(np.split(np.arange(900), 3), (np.int8, float, object), strict=True):
+        model.partial_fit(X[rows], y[rows], groups=labels[rows].astype(kind))
+    assert_close(
+        model.band(), sw.FunctionalRegressor().fit(X, y, groups=[f"site {n}" for n in labels]).band()
+    )
+
+
 def test_the_chosen_penalty_maximises_the_marginal_likelihood():
     X, y = sw.datasets.simulate(150, noise=0.1, random_state=0, grid=GRID)
     chosen = fixed("auto").fit(X, y).penalty_["curve"]

@@ -16,6 +16,7 @@ import slopewise as sw
 from estimators import CASES, answers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from models.make import RECIPES, resumed
 from support import HOURS, assert_close, days
 
 
@@ -79,13 +80,11 @@ def test_names_labels_and_odd_parameters_survive(tmp_path):
     "path", sorted(Path(__file__).parent.glob("models/*/*.slopewise")), ids=lambda p: p.stem
 )
 def test_stored_models_of_every_format_still_open_and_resume(path):
-    from models.make import RECIPES, resumed
-
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
-    _, X, y = RECIPES[path.stem]()
+    _, X, y, extra = RECIPES[path.stem]
     model = sw.load(path)
-    assert_close(answers(model, X), expected["answers"], 1e-6)
-    assert_close(answers(resumed(model, X, y), X), expected["resumed"], 1e-6)
+    assert_close(answers(model, X)[:4], expected["answers"], 1e-6)
+    assert_close(answers(resumed(model, X, y, extra), X)[:4], expected["resumed"], 1e-6)
 
 
 @settings(max_examples=300)

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -199,13 +200,22 @@ def offsets_of(exposure: Any, n_rows: int, counted: np.ndarray | bool = True) ->
     return np.log(values)
 
 
+def _as_number(text: str) -> int:
+    """A whole number is itself, as it is in an array of integers; other text is hashed."""
+    if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text):
+        return int(text)
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest())
+
+
 def keys_of(groups: Any, n_rows: int, counted: np.ndarray | bool = True) -> np.ndarray:
     """A pseudo-random whole number for each row's group, the same in every chunk and every process."""
-    texts, codes = distinct_labels(_one_a_row("groups", np.asanyarray(groups), n_rows))
+    labels = _one_a_row("groups", np.asanyarray(groups), n_rows)
+    if type(labels) is np.ndarray and labels.dtype.kind in "iu" and abs(labels.astype(float)).max() < 1e15:
+        return _core.scramble(labels.astype(float))
+    texts, codes = distinct_labels(labels)
     missing = np.array([text is None for text in texts])[codes]
     refuse_first(missing & counted, np.full(n_rows, "missing"), "groups", "every row needs a label")
-    digests = (hashlib.blake2b(str(text).encode(errors="replace"), digest_size=6).digest() for text in texts)
-    return _core.scramble(np.array([int.from_bytes(digest) for digest in digests], dtype=float))[codes]
+    return _core.scramble(np.array([_as_number(str(text)) for text in texts], dtype=float))[codes]
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ class Stream:
             if values is not None:
                 table[:, column] = values[picked]
         table[:, stop:] = targets = chunk.targets[picked]
-        peaks += np.fmax.reduce(abs(targets), initial=0).tolist()
+        peaks += np.fmax.reduce(np.abs(targets.T, order="C"), axis=1, initial=0).tolist()
         self.n_held, self.seen = self.n_held + n_rows, self.seen + n_rows
         for part, peak in enumerate(peaks):
             if peak > self.ceilings[part]:

@@ -7,7 +7,7 @@
 use faer::{Mat, MatMut, MatRef};
 
 use crate::error::{Error, Result, require};
-use crate::linalg::{add_gram, add_scaled, dot, mirror, solve_definite, vectorised};
+use crate::linalg::{add_gram, add_product, add_scaled, dot, mirror, solve_definite, vectorised};
 use crate::loss::{Expander, Loss, Tally};
 use crate::multipliers::{Law, Multipliers, mix};
 use crate::optimum::{Quadratic, minimise};
@@ -143,27 +143,23 @@ impl State<'_> {
         if count == 0 {
             return;
         }
-        let (mut scores, mut keys) = (Vec::new(), Vec::new());
-        vectorised(
-            #[inline(always)]
-            || {
-                let own_rows = working.chunks_exact(outputs * (unknowns + rows.targets()));
-                for (index, own_rows) in own_rows.enumerate() {
-                    if keys.last() != Some(&key(index)) {
-                        keys.push(key(index));
-                        scores.resize(keys.len() * estimates.len(), 0.0);
-                    }
-                    let own = &mut scores[(keys.len() - 1) * estimates.len()..];
-                    for output in 0..outputs {
-                        let (features, targets) = own_rows[output * (unknowns + 1)..].split_at(unknowns);
-                        for (k, target) in targets[..rows.targets()].iter().enumerate() {
-                            let residual = target - dot(features, &estimates[k * unknowns..][..unknowns]);
-                            add_scaled(&mut own[k * unknowns..], residual, features);
-                        }
-                    }
-                }
-            },
-        );
+        let (targets, size) = (rows.targets(), unknowns + rows.targets());
+        let columns = MatRef::from_column_major_slice(working, size, working.len() / size);
+        let (features, observed) = columns.split_at_row(unknowns);
+        let mut residuals = observed.to_owned();
+        let negated = Mat::from_fn(targets, unknowns, |k, j| -estimates[k * unknowns + j]);
+        add_product(residuals.as_mut(), negated.as_ref(), features);
+
+        let all_keys: Vec<u64> = (0..rows.count()).map(key).collect();
+        let (mut scores, mut keys, mut first) = (Vec::new(), Vec::new(), 0);
+        for run in all_keys.chunk_by(|a, b| a == b) {
+            keys.push(run[0]);
+            scores.resize(keys.len() * estimates.len(), 0.0);
+            let (own, length) = (&mut scores[(keys.len() - 1) * estimates.len()..], run.len() * outputs);
+            let own = MatMut::from_column_major_slice_mut(own, unknowns, targets);
+            add_product(own, features.subcols(first, length), residuals.subcols(first, length).transpose());
+            first += length;
+        }
         let values = MatMut::from_column_major_slice_mut(self.replicas, count, estimates.len());
         Replicas { values, first: 0, multipliers: Multipliers { law: Law::Sign, seed: settings.seed } }
             .advance(

@@ -152,6 +152,7 @@ pub fn add_unit_weights(mut buckets: PyReadwriteArray1<f64>, table: Table, reten
 /// Maps whole numbers to pseudo-random ones below 2⁵², which a float holds exactly.
 #[pyfunction]
 pub fn scramble<'py>(numbers: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let scrambled = slice(&numbers)?.iter().map(|&number| (multipliers::mix(number as u64) >> 12) as f64);
+    let scrambled =
+        slice(&numbers)?.iter().map(|&number| (multipliers::mix(number as i64 as u64) >> 12) as f64);
     Ok(PyArray1::from_iter(numbers.py(), scrambled))
 }

@@ -1,0 +1,89 @@
+"""Writes a stored model of each kind, and its answers, for the current format. Run it once for each version:
+
+PYTHONPATH=tests python tests/models/make.py
+"""
+
+import contextlib
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import slopewise as sw
+from click.testing import CliRunner
+from estimators import answers
+from slopewise.cli import main
+from slopewise.storage import VERSION
+
+
+def rows(count):
+    """Irregular curves of five points and their responses, with no random generator to change under them."""
+    noise = np.sin(np.arange(6.0 * count).reshape(count, 6) ** 2)
+    X = noise[:, :5].cumsum(1)
+    return X, X @ [0.3, 0.2, 0, -0.2, -0.1] + 0.3 * noise[:, 5]
+
+
+def recipe(model, count, respond=lambda X, y: (X, y), grouped=False):
+    return model, *respond(*rows(count)), {"groups": np.arange(count) % 12} if grouped else {}
+
+
+def with_site(X, y):
+    return pd.DataFrame(X).add_prefix("h").assign(site=np.array(["a", "b"])[np.arange(len(X)) % 2]), y
+
+
+def labelled(X, y):
+    return X, np.where(y > 0, "high", "low")
+
+
+TERMS = [
+    sw.Curve("day", slice("h0", "h4"), periodic=True, preprocess=[sw.StandardNormalVariate()]),
+    sw.Curve("pair", [0, 1]),
+    sw.Scalar("site", "site"),
+]
+SGD = {"n_replicas": 20, "random_state": 0}
+RECIPES = {
+    "exact": recipe(sw.FunctionalRegressor(history=[100], halflife=400), 520),
+    "exact-warming-up": recipe(sw.FunctionalRegressor(penalty=sw.Penalty(0.01, 0.3)), 30),
+    "exact-terms": recipe(sw.FunctionalRegressor(terms=TERMS), 510, with_site, grouped=True),
+    "exact-quantile": recipe(sw.FunctionalRegressor(loss=sw.Quantile(0.7)), 30),
+    "exact-classifier": recipe(sw.FunctionalClassifier(), 30, labelled),
+    "sgd": recipe(sw.FunctionalSGDRegressor(**SGD), 520),
+    "sgd-classifier": recipe(sw.FunctionalSGDClassifier(**SGD), 520, labelled, grouped=True),
+    "sgd-kernel": recipe(sw.FunctionalSGDRegressor(step=sw.KernelStep(0.5), **SGD), 30),
+    "polynomial": recipe(sw.FunctionalPolynomialRegressor(), 60, lambda X, y: (X, y + X[:, 0] ** 2)),
+    "polynomial-stream": recipe(sw.FunctionalPolynomialRegressor(2, 1e-3, sw.Tikhonov(2)), 1010),
+    "command-line": recipe(None, 30),
+}
+
+
+def resumed(model, X, y, extra):
+    """The model after 300 more rows, if it can take them."""
+    again = np.arange(300) % len(y)
+    if hasattr(model, "partial_fit"):
+        more = X.iloc[again].copy() if hasattr(X, "iloc") else X[again] * 1.01
+        model.partial_fit(more, y[again], **{name: own[again] for name, own in extra.items()})
+    return model
+
+
+def from_the_command_line(X, y, path):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        pd.DataFrame(X).add_prefix("x_").assign(y=y).to_csv("rows.csv", index=False)
+        command = ["fit", "rows.csv", "--response", "y", "--curve", "x", "--output", "model"]
+        assert CliRunner().invoke(main, command).exit_code == 0
+        path.write_bytes(Path("model").read_bytes())
+
+
+if __name__ == "__main__":
+    folder, expected = Path(__file__).resolve().with_name(f"version-{VERSION}"), {}
+    folder.mkdir()
+    for name, (model, X, y, extra) in RECIPES.items():
+        path = folder / f"{name}.slopewise"
+        if model is None:
+            from_the_command_line(X, y, path)
+            model = sw.load(path)
+        else:
+            model.fit(X, y, **extra).save(path)
+        expected[name] = {"answers": answers(model, X)[:4].tolist()}
+        expected[name]["resumed"] = answers(resumed(model, X, y, extra), X)[:4].tolist()
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
