@@ -126,9 +126,9 @@ class Draws:
 
     def test(self) -> TestResult:
         """Whether all the quantities are zero, by the statistic of the simultaneous band."""
-        excludes_zero = self.estimate * self.centre > 0
+        away = self.centre != 0
         with np.errstate(divide="ignore"):
-            statistic = float((abs(self.centre[excludes_zero]) / self.error[excludes_zero]).max(initial=0))
+            statistic = float((abs(self.centre[away]) / self.error[away]).max(initial=0))
         tail = special.stdtr(self.dof, -statistic) if self.dof < np.inf else special.ndtr(-statistic)
         simulated = (1 + np.sum(self._maxima >= -special.ndtri(tail))) / (1 + N_PATHS)
         # The p-value lies between that of the one best point and Bonferroni's bound.

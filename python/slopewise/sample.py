@@ -86,8 +86,9 @@ def units(rows: np.ndarray, n_features: int, grouped: bool) -> np.ndarray:
     """Numbers the rows so that repeats of one measurement share a number.
 
     Rows repeat one another if they have the same curves and these always give the same response; if they are
-    of one group and no group has two responses; or, in a set small enough to interpolate, if they share a rare
-    response and have no closer neighbour. The same curves with varying responses are separate trials.
+    of one group and no group has two responses; or, in a set small enough to interpolate, if they share a
+    rare response and have no closer neighbour.
+    The same curves with varying responses are separate trials.
     """
     features, targets = rows[:, VALUES + 1 : VALUES + n_features], rows[:, VALUES + n_features :]
     response = np.nan_to_num(targets) @ np.sqrt(np.arange(2, targets.shape[1] + 2))

@@ -15,6 +15,7 @@ from slopewise.storage import stored
 
 LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
 BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
+TEST_SCALES = (0.1, 0.3)  # ties go to the first; near a zero slope, the smoother test is too timid
 ROUNDS = 4  # over the terms, when there are several
 
 
@@ -184,7 +185,7 @@ class Smoother:
         weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
         for name in (name for name in self.curves if name not in fixed):
             spectra, alone = self._alone(name, response, best)
-            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES, alone, wary))
+            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES if wary else TEST_SCALES, alone, wary))
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:

@@ -60,7 +60,7 @@ class _Problem:
         # A quantile fit passes through about as many rows as it has degrees of freedom.
         middle = 0.5 + 0.5 * min(fitted / self.count, 0.9) * (self.loss.name == "quantile")
         scale = max(self.quantile(sizes, middle), 1e-2 * self.quantile(sizes, 0.8), self.least_scale)
-        # A scale that fell faster would leave every row where the loss is straight, with no curvature to go by.
+        # A scale that fell faster would leave every row where the loss has no curvature.
         return np.r_[coefficients, max(scale / max(1 - fitted / self.count, 0.1), last_scale / 2), self.count]
 
     @cached_property

@@ -36,8 +36,8 @@ class Newton:
     """``matrix``, ``point``, ``replicas`` and ``tally`` are the state of rust/core/src/newton.rs.
 
     The running estimate fits away what replicas would have to see in two cases: where a group's rows are
-    spread over the stream, and where a half-life is only a few rows for each coefficient. Draws then come from
-    ``blocks`` instead, expanded where the steps were.
+    spread over the stream, and where a half-life is only a few rows for each coefficient. Draws then come
+    from ``blocks`` instead, expanded where the steps were.
     """
 
     loss: Loss
