@@ -161,6 +161,16 @@ def test_narrow_lines_get_a_finer_basis_and_a_random_walk_does_not():
     }
 
 
+def test_a_few_spectra_of_narrow_lines_get_a_finer_basis_too():
+    rng = np.random.default_rng(0)
+    shapes = np.exp(-0.5 * ((np.arange(400) - rng.uniform(0, 400, (30, 1))) / 1.5) ** 2)
+    amounts = rng.gamma(2, 1, (550, 30))
+    X, y = amounts @ shapes + rng.normal(0, 0.05, (550, 400)), amounts[:, :5].sum(1)
+    models = sw.FunctionalRegressor(), RidgeCV(np.logspace(-6, 3, 28))
+    ours, ridge = (np.std(model.fit(X[:50], y[:50]).predict(X[50:]) - y[50:]) for model in models)
+    assert ours <= 1.1 * ridge
+
+
 @pytest.mark.parametrize(("jitter", "grouped"), [(0, False), (0.02, False), (0.02, True)])
 def test_repeated_scans_do_not_fool_the_penalty(jitter, grouped):
     rng, (X, y) = np.random.default_rng(0), sw.datasets.simulate(1040, "exponential", 0.3, 0)

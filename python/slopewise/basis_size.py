@@ -30,8 +30,12 @@ def finest(grid: Grid) -> bases.Basis:
     return _rung(grid, SIZES[-1])
 
 
-def _loses_signal(fine: np.ndarray, coarse: np.ndarray, responses: np.ndarray) -> bool:
+def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarray) -> bool:
     """Whether what the coarse features miss of the fine ones explains what they miss of a response."""
+    if len(fine) <= coarsening.shape[1] + 1:
+        # Any features fit so few rows. All that can be asked is whether the curves' shapes survive.
+        return bool(np.square(fine @ np.linalg.qr(coarsening)[0]).sum() < 0.98 * np.vdot(fine, fine))
+    coarse = fine @ coarsening
     spectrum, vectors = np.linalg.eigh(coarse.T @ coarse)
     live = spectrum > 1e-13 * spectrum[-1]
     frame = coarse @ (vectors[:, live] / np.sqrt(spectrum[live]))
@@ -89,7 +93,7 @@ def choose(design: Design, rows: np.ndarray, loss: Loss, smallest: int) -> Desig
             total = sum(other.size for other in terms) - current.size + larger.size
             if current.size == term.size or total * loss.outputs > BUDGET:
                 break
-            if not _loses_signal(fine, fine @ term.map_to(current), responses):
+            if not _loses_signal(fine, term.map_to(current), responses):
                 break
             terms[i] = larger
     return design.with_terms(

@@ -97,11 +97,14 @@ class Solution:
         return draws.of(place, readout)
 
     def test(self, name: str | None, output: int) -> TestResult:
-        term = self.design.find(name)[0]
+        term, place = self.design.find(name)
         readout = term.readout()
         if isinstance(term, CurveTerm):
-            # Neighbouring points can be too alike to tell apart while their total effect is beyond doubt.
-            readout = sparse.vstack([readout, term.grid.weights[None] @ readout], format="csr")
+            # Neighbouring points can be too alike to tell apart while the effect of the curve's level, or of
+            # one of its main shapes, is beyond doubt.
+            features = self.learned.sample.rows[:, VALUES:][:, place]
+            shapes = np.linalg.eigh((centred := features - features.mean(0)).T @ centred)[1][:, -5:]
+            readout = sparse.vstack([readout, term.grid.weights[None] @ readout, shapes.T], format="csr")
         return self.draws(name, output, readout, testing=True).test()
 
     def _refuse_missing_class(self) -> None:

@@ -206,7 +206,7 @@ class LinearEstimator(FunctionalEstimator):
 
     @threads.serial_blas
     def test(self, term: str | None = None, response: Any = None) -> TestResult:
-        """Tests that a term is zero everywhere, by the largest standardised slope or total effect."""
+        """Tests that a term is zero everywhere, by the largest standardised slope or broad effect."""
         return self._solution().test(term, self._output(response))
 
     @threads.serial_blas
