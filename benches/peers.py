@@ -1,4 +1,4 @@
-"""Us and the peers on one simulated set: time, peak memory, risk and coverage. Then deviance beside mgcv.
+"""Us and the peers on eight simulated sets: time, peak memory, risk and coverage. Then deviance beside mgcv.
 
 python benches/peers.py
 """
@@ -38,25 +38,28 @@ def mgcv(X, y, method, family="gaussian"):
 
 
 def contestants():
-    """Each takes X and y, and gives the slope and, if it has one, its band."""
+    """Each takes X and y, and gives the slope and, if it has one, its band.
+
+    Peers that do not tune themselves have the best of a few settings, judged against the true slope.
+    """
     import fdars.regression
     import skfda
+    from river import optim
     from river.linear_model import LinearRegression as River
     from skfda.misc.operators import LinearDifferentialOperator
     from skfda.misc.regularization import L2Regularization
     from skfda.representation.basis import BSplineBasis
 
     def river(X, y):
-        model = River()
+        model = River(optim.SGD(1e-5), intercept_lr=1e-4)
         for row, target in zip(X.tolist(), y.tolist(), strict=True):
             model.learn_one(dict(enumerate(row)), target)
         return (np.array(list(model.weights.values())) / WEIGHTS,)
 
     def scikit_fda(X, y):
-        # It has no automatic penalty; this one is the best of the powers of ten on this set.
         basis, penalty = (
             BSplineBasis(n_basis=30),
-            L2Regularization(LinearDifferentialOperator(2), regularization_parameter=1e-5),
+            L2Regularization(LinearDifferentialOperator(2), regularization_parameter=1e-4),
         )
         model = skfda.ml.regression.LinearRegression(coef_basis=[basis], regularization=penalty)
         return (model.fit(skfda.FDataGrid(X, GRID).to_basis(basis), y).coef_[0](GRID).ravel(),)
@@ -69,22 +72,23 @@ def contestants():
             sw.FunctionalSGDRegressor(domain=(0, 1), random_state=0).fit(X, y).band()[1:]
         ),
         "SGDRegressor, one averaged pass": lambda X, y: (
-            SGDRegressor(eta0=2e-3, average=True, random_state=0).partial_fit(X, y).coef_ / WEIGHTS,
+            SGDRegressor(eta0=1e-3, average=True, random_state=0).partial_fit(X, y).coef_ / WEIGHTS,
         ),
         "RidgeCV": lambda X, y: (ridge().fit(X, y).coef_ / WEIGHTS,),
         "PLSRegression, cross-validated": lambda X, y: (
             pls().fit(X, y).best_estimator_.coef_.ravel() / WEIGHTS,
         ),
-        "river LinearRegression": lambda X, y: river(X / 10, y / 10),
+        "river LinearRegression": lambda X, y: river(X, y),
         "scikit-fda LinearRegression": scikit_fda,
-        "fdars fregre_lm, 15 components": lambda X, y: (fdars.regression.fregre_lm(X, y, 15)["beta_t"],),
+        "fdars fregre_lm, 12 components": lambda X, y: (fdars.regression.fregre_lm(X, y, 12)["beta_t"],),
     }
 
 
-def line(name, time, memory, slope, lower=None, upper=None):
-    truth = true_slope("bumps")
-    coverage = "no band" if lower is None else f"{np.mean((lower <= truth) & (truth <= upper)):.2f}"
-    print(f"{name:40} {shown(time)} {memory:>8} {1e5 * risk(slope, 'bumps'):12.1f}  {coverage}", flush=True)
+def line(name, time, memory, fits):
+    truth, error = true_slope("bumps"), 1e5 * np.mean([risk(fit[0], "bumps") for fit in fits])
+    shares = [np.mean((fit[1] <= truth) & (truth <= fit[2])) for fit in fits if len(fit) == 3]
+    coverage = f"{np.mean(shares):.2f}" if shares else "no band"
+    print(f"{name:40} {shown(time)} {memory:>8} {error:12.1f}  {coverage}", flush=True)
 
 
 def deviances():
@@ -109,16 +113,18 @@ def deviances():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    X, y = simulate(10_000, "bumps", random_state=0)
+    sets = [simulate(10_000, "bumps", random_state=seed) for seed in range(8)]
+    X, y = sets[0]
     print(
         f"{'10,000 curves of 200 points':40} {'time':>11} {'peak MB':>8} {'risk x 1e5':>12}  share of "
         "the slope covered"
     )
     for name, fit in contestants().items():
         memory = peak_megabytes(lambda fit=fit: fit(X, y))
-        line(name, seconds(lambda fit=fit: fit(X, y)), f"{memory:.0f}", *fit(X, y))
+        line(name, seconds(lambda fit=fit: fit(X, y)), f"{memory:.0f}", [fit(*own) for own in sets])
     if HAS_MGCV:
         for method in "gam", "bam":
-            time, _, slope, error = mgcv(X, y, method)
-            line(f"mgcv {method}", time, "-", slope, slope - 1.96 * error, slope + 1.96 * error)
+            results = [mgcv(*own, method) for own in sets]
+            fits = [(slope, slope - 1.96 * error, slope + 1.96 * error) for _, _, slope, error in results]
+            line(f"mgcv {method}", min(own[0] for own in results), "-", fits)
         deviances()

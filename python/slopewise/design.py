@@ -100,12 +100,16 @@ class Design:
             raise ValueError(f"term must be one of {[term.name for term in self.terms]}; got {name!r}")
         return candidates[0], self.places[self.terms.index(candidates[0])]
 
-    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> list[float]:
-        """Writes the features of the kept rows to ``out``, and returns each term's largest magnitude."""
+    def read_terms(
+        self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int
+    ) -> list[float]:
+        """Writes the kept rows' features but the constant, and returns each term's largest magnitude."""
         pairs = zip(self.terms, self.places, strict=True)
-        peaks = [term.read(source, rows, kept, out[:, place], threads) for term, place in pairs]
+        return [term.read(source, rows, kept, out[:, place], threads) for term, place in pairs]
+
+    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> None:
+        self.read_terms(source, rows, kept, out, threads)
         out[:, 0] = self.intercept
-        return peaks
 
     def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
         """The features of X, a slab at a time."""

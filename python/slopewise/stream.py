@@ -19,7 +19,6 @@ from slopewise.threads import serial_blas
 
 WARM_UP = 500
 LONGEST_WARM_UP = 32_000
-_PLAIN_ROW = np.array([1.0, 0.0, 0.0])  # its weight, offset and key
 
 
 @stored
@@ -101,6 +100,10 @@ class Stream:
         held[: self.n_held] = self.held[: self.n_held]
         self.held = held
 
+    def _make_plain(self, rows: np.ndarray) -> None:
+        """Sets the weight, offset, key and constant of ordinary rows, in one pass over them."""
+        rows[:, : VALUES + 1] = 1.0, 0.0, 0.0, self.design.intercept
+
     def _prepare_append(self) -> tuple[Any, ...]:
         term, *others = self.design.terms
         plain = isinstance(term, CurveTerm) and not (
@@ -111,7 +114,7 @@ class Stream:
         assert isinstance(term, CurveTerm)
         room = min(self.n_held + self._until_event(), self._tile if self.learned else self.checkpoint) - 1
         self._reserve(max(room, self.n_held))
-        self.held[self.n_held :, : VALUES + 1] = *_PLAIN_ROW, self.design.intercept
+        self._make_plain(self.held[self.n_held :])
         return room, term.projector.project, self.held[:, VALUES + 1 : -1], self.held[:, -1]
 
     def append(self, X: np.ndarray, targets: Any, size: float) -> bool:
@@ -166,8 +169,8 @@ class Stream:
     def _read(self, chunk: Chunk, rows: slice, kept: Kept, n_rows: int, threads: int) -> None:
         table, stop = self.held[self.n_held : self.n_held + n_rows], VALUES + self.design.size
         picked = rows if kept is None else kept + rows.start
-        peaks = self.design.read(chunk.source, rows, kept, table[:, VALUES:stop], threads)
-        table[:, :VALUES] = _PLAIN_ROW
+        peaks = self.design.read_terms(chunk.source, rows, kept, table[:, VALUES:stop], threads)
+        self._make_plain(table)
         for column, values in (WEIGHT, chunk.weights), (OFFSET, chunk.offsets), (KEY, chunk.keys):
             if values is not None:
                 table[:, column] = values[picked]
