@@ -122,7 +122,7 @@ def fading(options):
 def beijing(options):
     """Real curves, a planted slope, and the real residuals turned round in time by a random lag."""
     hours = np.arange(24)
-    for curve in "O3", "WSPM", "NO2", "TEMP":
+    for curve in "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "WSPM":
         X, y, _ = real_data.beijing(options.data, curve)
         X, y = stats.zscore(X, axis=None), stats.zscore(y)
         residuals, truth = (
