@@ -31,6 +31,7 @@ bench: .venv/bench.done build
 	$(SCRIPT) benches/speed.py
 	$(SCRIPT) benches/peers.py
 	$(SCRIPT) benches/polynomial_speed.py
+	$(SCRIPT) benches/files.py $(if $(DATA),--data $(DATA))
 
 studies: .venv/bench.done build
 	$(SCRIPT) benches/calibration.py $(if $(DATA),--data $(DATA))

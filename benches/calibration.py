@@ -123,20 +123,26 @@ def beijing(options):
     """Real curves, a planted slope, and the real residuals turned round in time by a random lag."""
     hours = np.arange(24)
     for curve in "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "WSPM":
-        X, y, _ = real_data.beijing(options.data, curve)
+        X, y, day = real_data.beijing(options.data, curve)
         X, y = stats.zscore(X, axis=None), stats.zscore(y)
         residuals, truth = (
             y - sw.FunctionalRegressor().fit(X, y).predict(X),
             0.05 * np.sin(hours * np.pi / 12),
         )
 
-        def trial(rng, kind, dependence, X=X, residuals=residuals, truth=truth):
+        def trial(rng, kind, dependence, X=X, day=day, residuals=residuals, truth=truth):
             planted = X @ truth + np.roll(residuals, rng.integers(500, len(X) - 500))
-            model = kind(hours, dependence=dependence, random_state=int(rng.integers(2**31)))
+            seed = int(rng.integers(2**31))
+            if dependence == "month as a covariate":
+                terms = [sw.Curve("curve", slice(24), hours), sw.Scalar("month", 24, categorical=True)]
+                return judge(
+                    kind(terms=terms, random_state=seed).fit(np.c_[X, day % 365.25 // 30.44], planted), truth
+                )
+            model = kind(hours, dependence=dependence, random_state=seed)
             return judge(model.fit(X, planted), truth)
 
         for name, kind in REGRESSORS.items():
-            for dependence in "serial", "independent":
+            for dependence in ["serial", "independent"] + ["month as a covariate"] * (curve == "WSPM"):
                 case = kind, dependence
                 report(f"{name}, {curve}, {dependence}", lambda rng, case=case: trial(rng, *case), options)
 

@@ -43,6 +43,7 @@ def slope(
         errors = [point.estimate - point.lower, point.upper - point.estimate]
         ax.errorbar(point.estimate, [plain(name) for name in point.grid], xerr=errors, fmt="o", color=BLUE)
         ax.axvline(0, color="0.45", linewidth=0.8)
+        ax.set_ylim(len(point.grid) - 0.5, -0.5)
         ax.set(xlabel=f"effect, with its {percent} interval")
         return ax
     for band, alpha, name in ((whole, 0.15, "simultaneous"), (point, 0.3, "pointwise")):

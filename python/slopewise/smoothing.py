@@ -1,5 +1,6 @@
 """Penalised fits from unpenalised cross-products, with each curve's penalty chosen in turn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -141,31 +142,49 @@ class Smoother:
             response.total - response.cross[self.free] @ self.free_inverse @ response.cross[self.free]
         )
 
-    def _alone(self, name: str, response: Response, penalties: Penalties) -> tuple[Spectra, Response]:
-        """The problem that is left for one curve when everything else is integrated out."""
-        cross, total = response.cross @ self.lift, self.null_total(response)
-        span = self.curves[name].span
-        if len(self.curves) == 1:
-            spectra = self._only_spectra
-        else:
-            others = np.delete(np.arange(len(cross)), span)
-            sides = np.column_stack([self.reduced[others, span], cross[others]])
-            taken = sides.T @ _solve(self._system(penalties)[np.ix_(others, others)], sides)
-            spectra = Spectra(self.reduced[span, span] - taken[:-1, :-1], self.curves[name].modes.roughness)
-            cross, total = cross[span] - taken[:-1, -1], total - taken[-1, -1]
-        count = max(response.n_rows - len(self.free), 1)
-        return spectra, Response(
-            cross, max(total, 1e-15 * response.total, 1e-290), count, response.dispersion
+    def _sweep(
+        self, names: list[str], moments: np.ndarray, penalties: Penalties
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Each curve's ``moments`` with the other curves integrated out, at their penalties of that moment.
+
+        Halving the curves again and again makes a whole sweep cost a few solves, not one for each curve.
+        """
+        if len(names) == 1:
+            yield names[0], moments
+            return
+        first, second = names[: len(names) // 2], names[len(names) // 2 :]
+        index, split = np.arange(len(moments)), sum(len(self.curves[name].columns) for name in first)
+        for own, others, gone in (first, second, index[split:-1]), (second, first, index[:split]):
+            kept = np.delete(index, gone)
+            weights = np.concatenate([self.curves[name].weights(penalties[name]) for name in others])
+            sides, system = moments[np.ix_(gone, kept)], moments[np.ix_(gone, gone)] + np.diag(weights)
+            yield from self._sweep(
+                own, moments[np.ix_(kept, kept)] - sides.T @ _solve(system, sides), penalties
+            )
+
+    def _each_alone(
+        self, response: Response, penalties: Penalties, fixed: Penalties
+    ) -> Iterator[tuple[str, Spectra, Response]]:
+        """The problem that is left for each curve whose penalty is open."""
+        if self.curves.keys() <= fixed.keys():
+            return
+        cross, count = response.cross @ self.lift, max(response.n_rows - len(self.free), 1)
+        whole = np.vstack(
+            [np.column_stack([self.reduced, cross]), np.append(cross, self.null_total(response))]
         )
+        for name, own in self._sweep(list(self.curves), whole, penalties):
+            if name not in fixed:
+                roughness = self.curves[name].modes.roughness
+                spectra = self._only_spectra if len(self.curves) == 1 else Spectra(own[:-1, :-1], roughness)
+                total = max(own[-1, -1], 1e-15 * response.total, 1e-290)
+                yield name, spectra, Response(own[:-1, -1], total, count, response.dispersion)
 
     def choose(self, response: Response, fixed: Penalties, near: Penalties | None = None) -> Penalties:
         """The penalties with the best evidence. With ``near``, only length scales next to those are tried."""
         chosen = {name: Penalty(1e-3) for name in self.curves} | (near or {}) | fixed
-        open_names = [name for name in self.curves if name not in fixed]
-        for _ in range(ROUNDS if len(open_names) > 1 else 1):
+        for _ in range(ROUNDS if len(self.curves.keys() - fixed.keys()) > 1 else 1):
             before = dict(chosen)
-            for name in open_names:
-                spectra, alone = self._alone(name, response, chosen)
+            for name, spectra, alone in self._each_alone(response, chosen, fixed):
                 scales: tuple[float, ...] = LENGTH_SCALES
                 if near:
                     place = LENGTH_SCALES.index(chosen[name].length_scale)
@@ -183,8 +202,7 @@ class Smoother:
         A test need not be ``wary`` of slopes that the data cannot show: a zero slope has no bias.
         """
         weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
-        for name in (name for name in self.curves if name not in fixed):
-            spectra, alone = self._alone(name, response, best)
+        for name, spectra, alone in self._each_alone(response, best, fixed):
             weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES if wary else TEST_SCALES, alone, wary))
         return weak
 
