@@ -114,3 +114,14 @@ def test_dask_refuses_what_cannot_merge():
     ):
         with pytest.raises(ValueError, match="merge"):
             sw.distributed.fit(model, X, y)
+
+
+def test_dask_columns_of_one_parquet_folder_stay_aligned(tmp_path):
+    X, y = days(2400)
+    table = pd.DataFrame(X).add_prefix("h").assign(y=y)
+    dd.from_pandas(table, npartitions=12).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    with dask.config.set(scheduler="threads"):
+        model = sw.distributed.fit(sw.FunctionalRegressor(), lazy.iloc[:, :4], lazy["y"], np.ones(2400))
+    assert model.n_rows_ == 2400
+    assert_close(model.slope(), sw.FunctionalRegressor().fit(X[:, :4], y).slope(), 1e-8)

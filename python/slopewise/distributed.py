@@ -24,13 +24,14 @@ def _partitions(X: Any, others: list[Any]) -> list[list[Any]]:
     def split(values: Any) -> list[Any]:
         nonlocal lengths
         if not dask.is_dask_collection(values):
-            lengths = lengths or tuple(X.map_partitions(len).compute())
+            lengths = lengths or dask.compute(*map(dask.delayed(len), split(X)))
             values = da.from_array(np.asarray(values), chunks=-1)
         if not isinstance(values, da.Array):
-            return list(values.to_delayed())
+            # The optimiser joins the files of a narrow selection, which would part y's rows from X's.
+            return list(values.to_delayed(optimize_graph=False))
         layout: dict[int, Any] = dict.fromkeys(range(1, values.ndim), -1)
         if values is not X and not np.isnan(values.shape[0]):
-            lengths = lengths or tuple(X.map_partitions(len).compute())
+            lengths = lengths or dask.compute(*map(dask.delayed(len), split(X)))
             if not np.isnan(sum(lengths)):
                 if sum(lengths) != values.shape[0]:
                     raise ValueError(

@@ -10,7 +10,8 @@ pyo3::create_exception!(slopewise._core, RowError, PyValueError, "An unusable ro
 
 /// Runs Python's signal handlers. What they raise is left pending, for `to_python` to pick up.
 pub fn signal_raised() -> bool {
-    Python::attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err())
+    // `attach` would panic in a thread that is still working while the interpreter shuts down.
+    Python::try_attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err()).unwrap_or(false)
 }
 
 pub fn to_python(error: Error) -> PyErr {
