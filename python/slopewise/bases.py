@@ -130,6 +130,13 @@ def _distinct(grid: Grid) -> np.ndarray:
     return unit
 
 
+def cells(grid: Grid) -> Cells:
+    """The basis that keeps every point of the grid that carries weight."""
+    edges = np.unique((grid.edges - grid.edges[0]) / grid.length)
+    edges[-1] = 1.0
+    return Cells(tuple(edges.tolist()))
+
+
 @lru_cache(maxsize=32)
 def splines(grid: Grid, size: int) -> Splines | Cells:
     """The basis of ``size`` cubic B-splines, or of as many as the grid has points if that is fewer.
@@ -138,13 +145,11 @@ def splines(grid: Grid, size: int) -> Splines | Cells:
     pieces gives a basis that holds the old one. A periodic basis has the same knots, and three fewer splines.
     """
     points = _distinct(grid)
-    edges = np.unique((grid.edges - grid.edges[0]) / grid.length)
-    edges[-1] = 1.0
     if len(points) < 4:
-        return Cells(tuple(edges.tolist()))
+        return cells(grid)
     if size >= len(points):
         breaks = np.r_[points, points[0] + 1] if grid.periodic else np.r_[0, points[2:-2], 1]
     else:
-        pieces = max(size - 3, 4 if grid.periodic else 1)
+        edges, pieces = cells(grid).breaks, max(size - 3, 4 if grid.periodic else 1)
         breaks = np.interp(np.arange(pieces + 1) / pieces, np.linspace(0, 1, len(edges)), edges)
     return Splines(tuple(breaks.tolist()), grid.periodic)

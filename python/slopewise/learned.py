@@ -30,6 +30,10 @@ class Lane:
     learner: Learner
     count: int = 0
 
+    def values(self, n_features: int) -> np.ndarray:
+        """Where the features and this lane's targets stand among a row's values."""
+        return np.r_[np.arange(n_features), n_features + np.array(self.targets)]
+
     def part(self, targets: tuple[int, ...], n_features: int) -> Self:
         if targets == self.targets:
             return self
@@ -47,7 +51,7 @@ class Lane:
     def updated(self, batch: Batch, missing: np.ndarray | None) -> Self:
         count = len(batch.rows)
         if missing is not None or len(self.targets) < len(batch.origin) - batch.n_features:
-            values = np.r_[np.arange(batch.n_features), batch.n_features + np.array(self.targets)]
+            values = self.values(batch.n_features)
             rows = batch.rows.take(np.r_[np.arange(VALUES), VALUES + values], axis=1)
             if missing is not None:
                 absent = missing[:, self.targets[0]]
@@ -158,14 +162,13 @@ class Learned:
 
     def merged(self, other: Self) -> Self:
         """Joins two exact learners of the same features."""
-        homes = [{t: lane for lane in side.lanes for t in lane.targets} for side in (self, other)]
+        homes = {target: lane for lane in other.lanes for target in lane.targets}
         lanes = []
         for own in self.lanes:
-            for lane in own.split([homes[1][target] for target in sorted(homes[1])], self.n_features):
-                theirs = homes[1][lane.targets[0]].part(lane.targets, self.n_features)
+            for lane in own.split([homes[target] for target in sorted(homes)], self.n_features):
+                theirs = homes[lane.targets[0]].part(lane.targets, self.n_features)
                 assert isinstance(lane.learner, Blocks)
                 assert isinstance(theirs.learner, Blocks)
-                values = np.r_[np.arange(self.n_features), self.n_features + np.array(lane.targets)]
-                moved = theirs.learner.shifted((other.origin - self.origin)[values])
+                moved = theirs.learner.shifted((other.origin - self.origin)[lane.values(self.n_features)])
                 lanes.append(Lane(lane.targets, lane.learner.merged(moved), lane.count + theirs.count))
         return replace(self, lanes=tuple(lanes), sample=self.sample.merged(other.sample), order=other.order)

@@ -85,6 +85,11 @@ class Recipe:
     def is_exact(self) -> bool:
         return self.n_replicas is None
 
+    @property
+    def iterates(self) -> bool:
+        """Whether the fit goes over all its rows again and again, and so must hold them."""
+        return self.is_exact and not self.loss.is_squared
+
     def first_basis(self, grid: Grid) -> bases.Basis:
         if self.step:
             if grid.periodic:

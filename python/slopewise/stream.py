@@ -52,7 +52,7 @@ class Stream:
         chosen = bool(recipe.n_basis or recipe.step)
         spare = 0 if chosen else sum(max(term.size - basis_size.SIZES[0], 0) for term in design.curves)
         recipe.refuse_oversize(design.size - spare, n_targets)
-        recipe.fixed_penalties(design)
+        recipe.fixed_penalties(design)  # refuses a misnamed curve now, not when a result is asked for
         held, ceilings = (
             np.empty((0, VALUES + design.size + n_targets)),
             [0.0] * (len(design.terms) + n_targets),
@@ -84,14 +84,10 @@ class Stream:
     def _tile(self) -> int:
         return 1 if self.recipe.step else TILE if self.recipe.is_exact else tile_rows(self.recipe.halflife)
 
-    @property
-    def _iterates(self) -> bool:
-        return self.recipe.is_exact and not self.recipe.loss.is_squared
-
     def _until_event(self) -> int:
         """Rows up to the next review of the warm-up or the next entry of the history."""
         events = [count - self.seen for count in self.recipe.history if count > self.seen][:1]
-        if not (self.learned or self.recipe.step or (self._iterates and self.basis_is_chosen)):
+        if not (self.learned or self.recipe.step or (self.recipe.iterates and self.basis_is_chosen)):
             events.append(self.checkpoint - self.n_held)
         return min(events, default=2**62)
 
@@ -156,13 +152,15 @@ class Stream:
                 new._redesign(design)
             if len(new.held) < new.n_held + taken:
                 rest = (
-                    total - done if new._iterates and new.basis_is_chosen else min(total - done, taken + TILE)
+                    total - done
+                    if self.recipe.iterates and new.basis_is_chosen
+                    else min(total - done, taken + TILE)
                 )
                 new._reserve(new.n_held + rest)
             new._read(chunk, rows, kept, taken, threads)
             done += taken
             new._absorb(threads, total - done)
-        if not new._iterates:
+        if not self.recipe.iterates:
             new._reserve(new.n_held)
         return new
 
@@ -265,7 +263,7 @@ class Stream:
                 self._learn(self.n_held - self.n_held % self._tile, self.recipe.is_exact, threads, ahead)
         elif (
             self.n_held >= self.checkpoint
-            and not (self._iterates and self.basis_is_chosen)
+            and not (self.recipe.iterates and self.basis_is_chosen)
             and self._is_warm()
         ):
             self._learn(self.n_held, self.recipe.is_exact, threads, ahead)

@@ -72,7 +72,7 @@ class LinearEstimator(FunctionalEstimator):
                 raise ValueError("every sample_weight is zero, so there are no rows to fit")
             if stream.n_targets > 1 and (empty := np.isnan(numbers_of(y, "y")).all(0)).any():
                 raise ValueError(f"column {empty.argmax()} of y has no values")
-            if stream.recipe.is_exact and not stream.recipe.loss.is_squared:
+            if stream.recipe.iterates:
                 draft._state = stream.settled(threads.count(self.n_jobs))
 
     def _append(self, X: Any, targets: Any, size: float) -> bool:

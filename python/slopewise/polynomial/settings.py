@@ -56,6 +56,4 @@ class Settings:
 
     def basis(self, grid: Grid) -> bases.Basis:
         """The paper's inner product needs every point. Otherwise the finest splines serve."""
-        if self.standardize:
-            return basis_size.finest(grid)
-        return bases.Cells(tuple(np.unique((grid.edges - grid.edges[0]) / grid.length).tolist()))
+        return basis_size.finest(grid) if self.standardize else bases.cells(grid)
