@@ -30,7 +30,17 @@ def table():
 
 
 def project(*arguments):
-    return _core.Projector(*arguments[:6]).project(*arguments[6:])
+    *matrix, curves, copied, table, threads = arguments
+    curves = list(curves) if type(curves) is tuple else curves
+    return _core.fill_table(table, [(curves, _core.Projector(*matrix)), (copied, None)], threads)
+
+
+def ridge_sums(form, *rest):
+    return _core.ridge_sums([form], *rest)
+
+
+def pour(copied, origin, n_features, *rest):
+    return _core.poured_moments(([(copied, None)], origin, n_features), *rest)
 
 
 LOSSES = [["squared", 0.0], ["logistic", 1.0], ["poisson", 0.0], ["huber", 0.0], ["quantile", 0.5]]
@@ -42,8 +52,9 @@ CALLS = {
         places(0, 1, 2),
         places(0, 1, 1),
         np.ones(3),
-        np.array([[1, np.nan, 2]] * 9),
-        np.ones((9, 2)),
+        np.array([[1, np.nan, 2]] * 9) if loss[1] else [np.ones(9), np.full(9, np.nan), np.ones(9)],
+        np.ones((9, 1)),
+        np.ones((9, 3)),
         2,
     ],
     _core.block_moments: lambda loss: [
@@ -54,6 +65,9 @@ CALLS = {
         places(0, 1, 3),
         2,
     ],
+    pour: lambda loss: [*table(), places(0, 1, 5), places(0, 4), 2],
+    _core.ridge_forms: lambda loss: [np.eye(3), np.ones((2, 3)), 2],
+    ridge_sums: lambda loss: [np.ones(6), np.ones(2), np.ones(3)],
     _core.leave_out: lambda loss: [np.eye(2), places(0, 1), (np.eye(3), 0.1), np.ones((1, 2)), 2],
     _core.minimise: lambda loss: [
         [*table()],

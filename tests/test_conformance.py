@@ -170,14 +170,14 @@ def test_an_interrupted_call_leaves_the_model_as_it_was(case, monkeypatch):
         if case in STREAMING
         else case.make().fit(X[:300], y[:300])
     )
-    before, project = pickle.dumps(model), CurveTerm.project
+    before, read = pickle.dumps(model), CurveTerm.read
 
-    def interrupted(self, by, source, rows, *rest):
+    def interrupted(self, source, rows, *rest):
         if rows.stop > 19_000:
             raise KeyboardInterrupt
-        return project(self, by, source, rows, *rest)
+        return read(self, source, rows, *rest)
 
-    monkeypatch.setattr(CurveTerm, "project", interrupted)
+    monkeypatch.setattr(CurveTerm, "read", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, "partial_fit", model.fit)(X, y)
     assert pickle.dumps(model) == before

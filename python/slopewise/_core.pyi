@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Self, final
 
 import numpy as np
@@ -7,6 +8,7 @@ __all__ = [
     "RowError",
     "add_unit_weights",
     "block_moments",
+    "fill_table",
     "kernel_advance",
     "leave_out",
     "minimise",
@@ -15,11 +17,16 @@ __all__ = [
     "polynomial_gram",
     "polynomial_moments",
     "polynomial_values",
+    "poured_moments",
+    "ridge_forms",
+    "ridge_sums",
     "scramble",
 ]
 
 _Table = tuple[np.ndarray, np.ndarray, int]
 _Features = tuple[np.ndarray, np.ndarray | int]
+_Parts = Sequence[tuple[np.ndarray | list[np.ndarray], Projector | None, *tuple[str, ...]]]
+_Sums = tuple[list[np.ndarray], np.ndarray]
 _Loss = tuple[str, float]
 
 class RowError(ValueError): ...
@@ -35,8 +42,8 @@ class Projector:
         outputs: np.ndarray,
         weights: np.ndarray,
     ) -> Self: ...
-    def project(self, curves: np.ndarray, out: np.ndarray, threads: int) -> float: ...
 
+def fill_table(table: np.ndarray, parts: _Parts, threads: int) -> list[float]: ...
 def block_moments(
     table: _Table,
     loss: _Loss,
@@ -44,7 +51,10 @@ def block_moments(
     order: np.ndarray,
     edges: np.ndarray,
     threads: int,
-) -> list[tuple[np.ndarray, list[float]]]: ...
+) -> _Sums: ...
+def poured_moments(
+    table: tuple[_Parts, np.ndarray, int], edges: np.ndarray, picks: np.ndarray, threads: int
+) -> tuple[_Sums, list[float], np.ndarray]: ...
 def leave_out(
     system: np.ndarray,
     columns: np.ndarray,
@@ -84,6 +94,8 @@ def polynomial_moments(
 def polynomial_values(
     features: _Features, scores: np.ndarray, coefficients: np.ndarray, out: np.ndarray, threads: int
 ) -> None: ...
+def ridge_forms(root: np.ndarray, weights: np.ndarray, threads: int) -> list[np.ndarray]: ...
+def ridge_sums(forms: list[np.ndarray], z: np.ndarray, strengths: np.ndarray) -> np.ndarray: ...
 def number_runs(rows: np.ndarray, first: int, longest: float) -> None: ...
 def add_unit_weights(buckets: np.ndarray, table: _Table, retention: float) -> None: ...
 def scramble(numbers: np.ndarray) -> np.ndarray: ...

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from slopewise.bases import Basis
-from slopewise.features import CurveTerm, Kept, ScalarTerm, Term
+from slopewise.features import CurveTerm, Kept, Part, ScalarTerm, Term, fill
 from slopewise.grids import Grid
 from slopewise.inputs import Source
 from slopewise.storage import stored
@@ -17,6 +17,7 @@ from slopewise.terms import Curve, Scalar, column_indices
 
 # A table's row is its weight, offset and key, then the features, then the targets.
 WEIGHT, OFFSET, KEY, VALUES = range(4)
+SLAB_VALUES = 4_000_000
 
 
 def slabs(n_rows: int, size: int) -> Iterator[slice]:
@@ -89,7 +90,12 @@ class Design:
     @cached_property
     def slab_rows(self) -> int:
         """Rows read at a time: a copy of them stays small, and so does the wait for Ctrl-C."""
-        return max(min(8000, 4_000_000 // len(self.columns)), 1)
+        return max(min(8000, SLAB_VALUES // len(self.columns)), 1)
+
+    def rows_at_once(self, source: Source, outputs: int) -> int:
+        """Rows read at a time where they make no table, but at most ``outputs`` values each."""
+        copied = sum(term.copies(source) for term in self.terms) + outputs
+        return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // len(self.columns)), 1)
 
     def find(self, name: str | None) -> tuple[Term, slice]:
         """A term and its features. No name is needed where there is one curve, or one term."""
@@ -100,16 +106,16 @@ class Design:
             raise ValueError(f"term must be one of {[term.name for term in self.terms]}; got {name!r}")
         return candidates[0], self.places[self.terms.index(candidates[0])]
 
-    def read_terms(
-        self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int
-    ) -> list[float]:
-        """Writes the kept rows' features but the constant, and returns each term's largest magnitude."""
-        pairs = zip(self.terms, self.places, strict=True)
-        return [term.read(source, rows, kept, out[:, place], threads) for term, place in pairs]
+    @cached_property
+    def _constant(self) -> Part:
+        return Part(np.full((1, 1), float(self.intercept)))
+
+    def parts(self, source: Source, rows: slice, kept: Kept, threads: int) -> list[Part]:
+        """The kept rows' features: the constant, and then each term's."""
+        return [self._constant, *(term.read(source, rows, kept, threads) for term in self.terms)]
 
     def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> None:
-        self.read_terms(source, rows, kept, out, threads)
-        out[:, 0] = self.intercept
+        fill(out, self.parts(source, rows, kept, threads), rows, kept, threads)
 
     def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
         """The features of X, a slab at a time."""

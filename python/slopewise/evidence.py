@@ -1,10 +1,12 @@
-"""Scores one curve's penalties by marginal likelihood, from one decomposition for each length scale."""
+"""Scores one curve's penalties by marginal likelihood, from one reduction for each length scale."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+
+from slopewise import _core
 
 STRENGTHS = 10.0 ** np.linspace(-14, 4, 181)
 # Scores are on the scale of −2 log likelihood.
@@ -22,7 +24,7 @@ class Response(NamedTuple):
     dispersion: float | None
 
 
-def prior_weights(length_scale: float, roughness: np.ndarray) -> np.ndarray:
+def prior_weights(length_scale: float | np.ndarray, roughness: np.ndarray) -> np.ndarray:
     """Each mode's penalty at a strength of one. The cap keeps rounding out of the penalty's matrix."""
     return 1 + np.minimum(length_scale**4 * roughness, 1e10)
 
@@ -35,20 +37,25 @@ def _lowest(scores: np.ndarray) -> tuple[int, int]:
 class Spectra:
     """A Gram matrix of trace one or less, in a curve's modes. The cost of using it is set by its rank."""
 
-    def __init__(self, gram: np.ndarray, roughness: np.ndarray) -> None:
+    def __init__(self, gram: np.ndarray, roughness: np.ndarray, threads: int) -> None:
         factor, pivots, self.rank, _ = linalg.lapack.dpstrf(gram, tol=1e-15, lower=True)
-        self.pivots, self.root = pivots - 1, np.tril(factor[:, : self.rank])
-        self.roughness = roughness[self.pivots]
-        self._known: dict[float, tuple[np.ndarray, ...]] = {}
+        self.pivots, self.root = pivots - 1, np.ascontiguousarray(np.tril(factor[:, : self.rank]))
+        self.roughness, self.threads = roughness[self.pivots], threads
+        self._known: dict[float, np.ndarray] = {}
 
-    def _at(self, scale: float) -> tuple[np.ndarray, ...]:
-        """The eigenvalues and vectors; and by strength, each vector's shrinkage and the log-determinant."""
-        if scale not in self._known:
-            shaped = self.root / np.sqrt(prior_weights(scale, self.roughness))[:, None]
-            spectrum, vectors = np.linalg.eigh(shaped.T @ shaped)
-            shrinkage = STRENGTHS[:, None] / (STRENGTHS[:, None] + spectrum.clip(0))
-            self._known[scale] = spectrum, vectors, shrinkage, -np.log(shrinkage).sum(1)
-        return self._known[scale]
+    def _forms(self, scales: Sequence[float]) -> list[np.ndarray]:
+        """The tridiagonal forms of rust/core/src/ridges.rs, which serve every response."""
+        if new := [scale for scale in scales if scale not in self._known]:
+            weights = prior_weights(np.array(new)[:, None], self.roughness)
+            self._known.update(zip(new, _core.ridge_forms(self.root, weights, self.threads), strict=True))
+        return [self._known[scale] for scale in scales]
+
+    def _eigenvalue(self, form: np.ndarray, place: int) -> float:
+        """The largest is in place 1."""
+        diagonal, below = (form[first :: self.rank + 1][: self.rank - first] for first in (0, 1))
+        return linalg.eigvalsh_tridiagonal(
+            diagonal, below, "i", (self.rank - place,) * 2, check_finite=False
+        )[0]
 
     def _scores(self, scales: Sequence[float], response: Response) -> tuple[np.ndarray, np.ndarray]:
         """−2 log evidence and degrees of freedom, with a row a length scale and a column a strength."""
@@ -58,15 +65,15 @@ class Spectra:
         whitened, _ = linalg.lapack.dtrtrs(
             self.root[: self.rank], cross[self.pivots[: self.rank]], lower=True
         )
-        penalised, residual, scores, spent = np.empty((4, len(scales), len(STRENGTHS)))
-        for row, scale in enumerate(scales):
-            spectrum, vectors, shrinkage, scores[row] = self._at(scale)
-            squares = (whitened @ vectors) ** 2
-            penalised[row], residual[row] = shrinkage @ squares, shrinkage**2 @ squares
-            spent[row] = self.rank - shrinkage.sum(1)
-            if self.rank >= count:
-                # The fit can interpolate, and once it does the evidence is flat but for rounding.
-                scores[row, :-1][STRENGTHS[:-1] < 1e-3 * spectrum[-int(count)]] = np.inf
+        forms = self._forms(scales)
+        scores, shrinkage, penalised, residual = _core.ridge_sums(forms, whitened, STRENGTHS).transpose(
+            1, 0, 2
+        )
+        spent = self.rank - shrinkage
+        if self.rank >= count:
+            # The fit can interpolate, and once it does the evidence is flat but for rounding.
+            least = np.array([[1e-3 * self._eigenvalue(form, int(count))] for form in forms])
+            scores[:, :-1][STRENGTHS[:-1] < least] = np.inf
         if dispersion is None:
             unexplained = total - whitened @ whitened
             scores += count * np.log(np.maximum(unexplained + penalised, 1e-13 * total))

@@ -1,6 +1,6 @@
 """Terms tied to the columns of X: each turns its columns into features, and coefficients into a slope."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
@@ -17,8 +17,6 @@ from slopewise.limits import MAX_COEFFICIENTS, MAX_MAGNITUDE
 from slopewise.storage import stored
 
 Kept = np.ndarray | None
-# reader(source, rows, kept, out, threads) fills `out` from the kept rows and returns its largest magnitude.
-Reader = Callable[[Source, slice, Kept, np.ndarray, int], float]
 
 
 def row_number(rows: slice, kept: Kept, index: int) -> int:
@@ -38,6 +36,30 @@ def projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projecto
     return _core.Projector(
         grid.points, grid.length if grid.periodic else None, matrix.shape[1], rows, columns, weights
     )
+
+
+class Part(NamedTuple):
+    """What goes in neighbouring columns of a table: the curves of a term ``by`` a projector, or else values
+    to copy, of which one row may stand for all."""
+
+    values: np.ndarray | list[np.ndarray]
+    by: _core.Projector | None = None
+    term: str = ""
+
+
+def refusal(error: _core.RowError, parts: Sequence[Part], rows: slice, kept: Kept) -> ValueError:
+    """The core's complaint about a row of these parts, in the user's terms."""
+    part, index, problem = error.args
+    term = "" if parts[part].term == "curve" else f" of {parts[part].term!r}"
+    return ValueError(f"curve {row_number(rows, kept, index)}{term} {problem}")
+
+
+def fill(table: np.ndarray, parts: Sequence[Part], rows: slice, kept: Kept, threads: int) -> list[float]:
+    """Writes the parts, which hold the kept rows, side by side. Returns each one's largest magnitude."""
+    try:
+        return _core.fill_table(table, parts, threads)
+    except _core.RowError as error:
+        raise refusal(error, parts, rows, kept) from None
 
 
 class _OnGrid(NamedTuple):
@@ -105,32 +127,28 @@ class CurveTerm:
     def _gap_filler(self) -> _core.Projector:
         return projector(self.grid, sparse.eye_array(len(self.columns)))
 
-    def project(
-        self, by: _core.Projector, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int
-    ) -> float:
-        """Fills gaps, preprocesses, and writes the curves' product with a projector's matrix to ``out``."""
-        values = source.numbers(rows, self.selector)
-        if kept is not None:
-            values = values[kept]
-        try:
-            if self.preprocess:
-                raw, values = values, np.empty(values.shape)
-                self._gap_filler.project(raw, values, threads)
-                for step in self.preprocess:
-                    values = step.apply(values, self.grid.points)
-            return by.project(values, out, threads)
-        except _core.RowError as error:
-            index, problem = error.args
-            term = "" if self.name == "curve" else f" of {self.name!r}"
-            raise ValueError(f"curve {row_number(rows, kept, index)}{term} {problem}") from None
+    def read(self, source: Source, rows: slice, kept: Kept, threads: int) -> Part:
+        """The kept rows' features, still to be projected."""
+        values = (
+            source.curves(rows, self.selector) if kept is None else source.numbers(rows, self.selector)[kept]
+        )
+        if self.preprocess:
+            filled = np.empty((rows.stop - rows.start if kept is None else len(kept), len(self.columns)))
+            fill(filled, [Part(values, self._gap_filler, self.name)], rows, kept, threads)
+            for step in self.preprocess:
+                filled = step.apply(filled, self.grid.points)
+            values = filled
+        return Part(values, self.projector, self.name)
 
-    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> float:
-        return self.project(self.projector, source, rows, kept, out, threads)
+    def copies(self, source: Source) -> int:
+        """How many values of each row ``read`` may copy."""
+        in_place = source.is_native and isinstance(self.selector, slice) and not self.preprocess
+        return 0 if in_place else len(self.columns)
 
-    def reader(self, coefficients: np.ndarray) -> Reader:
-        """Reads ``features @ coefficients`` straight from the curves."""
+    def times(self, coefficients: np.ndarray) -> Callable[[Part], Part]:
+        """Turns what ``read`` gives into ``features @ coefficients``, straight from the curves."""
         composed = projector(self.grid, self.integrals @ coefficients)
-        return lambda *arguments: self.project(composed, *arguments)
+        return lambda part: Part(part.values, composed, part.term)
 
     def readout(self, at: np.ndarray | None = None) -> sparse.csr_array:
         """The matrix that takes coefficients to the slope per unit of the grid; zero off the domain."""
@@ -227,8 +245,11 @@ class ScalarTerm:
         labels = source.labels(rows, self.columns[i])
         return distinct_labels(labels if kept is None else labels[kept])
 
-    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> float:
-        first, peak = 0, 0.0
+    def read(self, source: Source, rows: slice, kept: Kept, threads: int) -> Part:
+        first, out = (
+            0,
+            np.empty((rows.stop - rows.start if kept is None else len(kept), self.size), order="F"),
+        )
         for i, (title, levels) in enumerate(zip(self.titles, self.levels, strict=True)):
             if levels is None:
                 values = source.numbers(rows, self.columns[i : i + 1])[
@@ -238,7 +259,6 @@ class ScalarTerm:
                 for index in np.flatnonzero(~(abs(out[:, first]) <= MAX_MAGNITUDE))[:1]:
                     value = "NaN" if np.isnan(values[index]) else values[index]
                     raise ValueError(f"{title!r} is {value} in row {row_number(rows, kept, index)}")
-                peak = max(peak, abs(out[:, first]).max(initial=0))
             else:
                 texts, codes = self._labels(i, source, rows, kept)
                 known: dict[str | None, int] = {level: place for place, level in enumerate(levels)}
@@ -249,16 +269,13 @@ class ScalarTerm:
                     raise ValueError(f"{title!r} is {fault} in row {row_number(rows, kept, index)}")
                 out[:, first : first + len(levels)] = places[:, None] == np.arange(len(levels))
             first += len(_or_one(levels))
-        return peak
+        return Part(out)
 
-    def reader(self, coefficients: np.ndarray) -> Reader:
-        def read(source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> float:
-            features = np.empty((len(out), self.size))
-            peak = self.read(source, rows, kept, features, threads)
-            out[:] = features @ coefficients
-            return peak
+    def copies(self, source: Source) -> int:
+        return self.size
 
-        return read
+    def times(self, coefficients: np.ndarray) -> Callable[[Part], Part]:
+        return lambda part: Part(part.values @ coefficients)
 
     def readout(self, at: np.ndarray | None = None) -> sparse.csr_array:
         """The matrix that takes coefficients to effects: a level's is its difference from the first level."""

@@ -16,6 +16,7 @@ from slopewise import _core
 from slopewise.limits import MAX_MAGNITUDE
 
 Columns = slice | np.ndarray
+WORTH_COLUMNS = 2_500  # rows, below which a copy is quicker than asking for each column
 _NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -27,10 +28,12 @@ def as_slice(columns: np.ndarray) -> Columns:
     return columns
 
 
+def _is_native(values: np.ndarray) -> bool:
+    return values.dtype in _NATIVE and values.flags.aligned and not isinstance(values, np.ma.MaskedArray)
+
+
 def _floats(values: np.ndarray) -> np.ndarray:
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(float), np.nan)
-    return values if values.dtype in _NATIVE and values.flags.aligned else values.astype(float)
+    return values if _is_native(values) else np.ma.filled(values.astype(float), np.nan)
 
 
 class ArraySource:
@@ -46,8 +49,15 @@ class ArraySource:
             X = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
         self.values, self.shape = X, X.shape
 
+    @property
+    def is_native(self) -> bool:
+        """Whether the core can read the values where they lie."""
+        return _is_native(self.values)
+
     def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
         return _floats(self.values[rows, columns])
+
+    curves = numbers
 
     def labels(self, rows: slice, column: int) -> np.ndarray:
         return self.values[rows, column]
@@ -63,6 +73,8 @@ class ArraySource:
 class FrameSource:
     """X as a pandas, polars or Arrow table."""
 
+    is_native = False
+
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
         if 0 in frame.shape:
             raise ValueError(f"X is empty: its shape is {frame.shape}")
@@ -76,22 +88,39 @@ class FrameSource:
         self.places = np.zeros(len(names), dtype=int)
         self.places[used] = positions([names[column] for column in used], self.names)
 
+    def _block(self, rows: slice, columns: Columns) -> Any:
+        """Part of a polars or Arrow table, as one of the same kind."""
+        places = self.places[columns]
+        if (key := places.tobytes()) not in self._selections:
+            whole = np.array_equal(places, np.arange(self.shape[1]))
+            self._selections[key] = self.frame if whole else self.frame[:, as_slice(places)]
+        return self._selections[key][rows].to_native()
+
+    def _columns(self, rows: slice, columns: Columns) -> list[np.ndarray]:
+        block = self._block(rows, columns)
+        is_arrow = self.frame.implementation.is_pyarrow()
+        return [column.to_numpy() for column in (block.columns if is_arrow else block.get_columns())]
+
+    def curves(self, rows: slice, columns: Columns) -> np.ndarray | list[np.ndarray]:
+        """``numbers``; or, where that would be a sizeable copy, its columns as they lie."""
+        kind = self.frame.implementation
+        if (kind.is_polars() or kind.is_pyarrow()) and len(range(self.shape[0])[rows]) >= WORTH_COLUMNS:
+            values = self._columns(rows, columns)
+            if all(own.dtype == values[0].dtype and _is_native(own) for own in values):
+                return values
+        return self.numbers(rows, columns)
+
     def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
-        places = as_slice(self.places[columns])
         if self.frame.implementation.is_pandas():
             # narwhals would convert column by column; pandas itself hands over a view where it can.
-            block = self.frame.to_native().iloc[rows, places]
+            block = self.frame.to_native().iloc[rows, as_slice(self.places[columns])]
             values = block.to_numpy()
             if values.dtype == object:
                 values = block.to_numpy(dtype=object, na_value=np.nan)
+        elif self.frame.implementation.is_pyarrow():  # column by column, with no need to transpose
+            values = np.array(self._columns(rows, columns)).T
         else:
-            if (key := self.places[columns].tobytes()) not in self._selections:
-                self._selections[key] = self.frame[:, places]
-            block = self._selections[key][rows]
-            if self.frame.implementation.is_pyarrow():  # column by column, with no need to transpose
-                values = np.array([column.to_numpy() for column in block.to_native().columns]).T
-            else:
-                values = block.to_numpy()
+            values = self._block(rows, columns).to_numpy()
         if values.dtype.kind not in "fiub":
             for column in np.arange(len(self.places))[columns]:
                 if self.is_text(column) and not self._holds_numbers(rows, column):
@@ -167,7 +196,7 @@ def numbers_of(values: Any, name: str) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
         return np.asarray(_floats(values), dtype=float)
     options = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0}
-    return check_array(values, dtype=float, input_name=name, **options)
+    return _floats(check_array(values, dtype=float, input_name=name, **options))
 
 
 def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from slopewise import _core
 from slopewise.design import KEY, VALUES, WEIGHT, Design
-from slopewise.learners.base import Batch, Expansion, faded_count
+from slopewise.features import Part
+from slopewise.learners.base import Batch, Expansion, faded_count, indices
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.iteration import optimum
 from slopewise.learners.kernel import Kernel
@@ -122,6 +123,20 @@ class Learned:
         return learned._fed(
             Batch(rows, learned.origin, self.n_features, n_sorted, threads, ahead), recipe, grouped
         )
+
+    def poured(self, parts: list[Part], n_rows: int, threads: int, ahead: int) -> tuple[Self, list[float]]:
+        """``updated`` for one lane of plain serial blocks, from parts that are never written out as a table.
+
+        Each part's largest magnitude comes with the result, since the rows have not been screened.
+        """
+        (lane,), offer = self.lanes, self.sample.offer(n_rows, None, ahead)
+        assert isinstance(lane.learner, Blocks)
+        blocks = lane.learner.with_room(n_rows + ahead, self.n_features)
+        table, edges = (parts, self.origin, self.n_features), blocks.serial_edges(0, n_rows)
+        sums, peaks, picked = _core.poured_moments(table, indices(edges), indices(offer.picks), threads)
+        lane = Lane(lane.targets, blocks.added(sums, edges, self.n_features), lane.count + n_rows)
+        sample = self.sample.taking(offer, picked.reshape(-1, VALUES + len(self.origin)))
+        return replace(self, lanes=(lane,), sample=sample), peaks
 
     def _recentred(self, rows: np.ndarray) -> Self:
         """Moves the origin after features that have left it far behind, as the old rows will fade."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,15 @@ SIZE = 2_048
 
 def _uniform(first: int, count: int) -> np.ndarray:
     return _core.scramble(np.arange(first + 2.0**51, first + count + 2.0**51)) * 2.0**-52
+
+
+class Offer(NamedTuple):
+    """The rows to keep of some that are to come, their ranks, and the sample's counts afterwards."""
+
+    picks: np.ndarray
+    ranks: np.ndarray
+    ceiling: float
+    offered: int
 
 
 @stored
@@ -57,7 +66,12 @@ class Sample:
 
     def updated(self, rows: np.ndarray, halflife: float | None, ahead: int = 0) -> Self:
         """``ahead`` more rows are sure to come before the sample is read."""
-        ranks, offered = _uniform(self.offered, len(rows)), self.offered + len(rows)
+        offer = self.offer(len(rows), halflife, ahead)
+        return self.taking(offer, rows.take(offer.picks, 0))
+
+    def offer(self, n_rows: int, halflife: float | None, ahead: int) -> Offer:
+        """Decides which of the next rows to keep, without seeing them."""
+        ranks, offered = _uniform(self.offered, n_rows), self.offered + n_rows
         # Rows that are sure to be dropped are not copied. This bound is eleven standard deviations out.
         ceiling = 1.25 * SIZE / (offered + ahead)
         if halflife:
@@ -65,10 +79,13 @@ class Sample:
             ranks = np.log2(ranks + 1e-300) - np.arange(self.offered, offered) / halflife
             ceiling = 1 - (offered - 1) / halflife
         ceiling = min(ceiling, self.ceiling)
-        (kept,) = (ranks < ceiling).nonzero()
-        if not len(kept):
-            return type(self)(self.pieces, self.ranks, ceiling, offered)
-        grown = type(self)((*self.pieces, rows.take(kept, 0)), (*self.ranks, ranks[kept]), ceiling, offered)
+        (picks,) = (ranks < ceiling).nonzero()
+        return Offer(picks, ranks[picks], ceiling, offered)
+
+    def taking(self, offer: Offer, picked: np.ndarray) -> Self:
+        if not len(picked):
+            return type(self)(self.pieces, self.ranks, offer.ceiling, offer.offered)
+        grown = type(self)((*self.pieces, picked), (*self.ranks, offer.ranks), offer.ceiling, offer.offered)
         return grown._tidy if len(grown.ranks) > 64 or sum(map(len, grown.ranks)) > 3 * SIZE else grown
 
     def merged(self, other: Self) -> Self:

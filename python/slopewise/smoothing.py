@@ -89,8 +89,8 @@ class Smoother:
     ``floor`` is the sum of squares below which each column is only rounding noise.
     """
 
-    def __init__(self, gram: np.ndarray, design: Design, floor: np.ndarray) -> None:
-        self.gram = gram
+    def __init__(self, gram: np.ndarray, design: Design, floor: np.ndarray, threads: int) -> None:
+        self.gram, self.threads = gram, threads
         outputs = len(gram) // design.size
         index = np.arange(len(gram)).reshape(outputs, -1)
         firsts, lasts, curves = [index[:, 0]], [], []
@@ -128,7 +128,7 @@ class Smoother:
     @cached_property
     def _only_spectra(self) -> Spectra:
         (curve,) = self.curves.values()
-        return Spectra(self.reduced, curve.modes.roughness)
+        return Spectra(self.reduced, curve.modes.roughness, self.threads)
 
     def _weights(self, penalties: Penalties) -> np.ndarray:
         return np.concatenate([[], *(curve.weights(penalties[name]) for name, curve in self.curves.items())])
@@ -175,7 +175,11 @@ class Smoother:
         for name, own in self._sweep(list(self.curves), whole, penalties):
             if name not in fixed:
                 roughness = self.curves[name].modes.roughness
-                spectra = self._only_spectra if len(self.curves) == 1 else Spectra(own[:-1, :-1], roughness)
+                spectra = (
+                    self._only_spectra
+                    if len(self.curves) == 1
+                    else Spectra(own[:-1, :-1], roughness, self.threads)
+                )
                 total = max(own[-1, -1], 1e-15 * response.total, 1e-290)
                 yield name, spectra, Response(own[:-1, -1], total, count, response.dispersion)
 

@@ -1,5 +1,6 @@
 """What a stream has learned, smoothed: the coefficients of every response, and predictions from them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.design import VALUES, Design, slabs
-from slopewise.features import CurveTerm, Reader, ScalarTerm
+from slopewise.features import CurveTerm, Part, ScalarTerm, fill
 from slopewise.fits import Fit, KernelFit, SmoothedFit
 from slopewise.inference import Draws, TestResult
 from slopewise.inputs import Source
@@ -50,7 +51,7 @@ class Solution:
         if isinstance(lane.learner, Kernel):
             return [KernelFit(lane.learner, lane.count, self.grouped)]
         learner = lane.learner.blocks or lane.learner if isinstance(lane.learner, Newton) else lane.learner
-        smoother = learner.moments.smoother(self.design, self.learned.origin)
+        smoother = learner.moments.smoother(self.design, self.learned.origin, threads)
         count = faded_count(lane.count, self.recipe.halflife)
         labels = self.sampled(lane.targets[0])[1]
         counts = lane.count, count, independent_count(labels, count) if len(labels) else count
@@ -131,19 +132,22 @@ class Solution:
         return bool((shares.min() if isinstance(term, ScalarTerm) else shares.max()) < 1e-9)
 
     @cached_property
-    def _readers(self) -> list[Reader]:
+    def _products(self) -> list[Callable[[Part], Part]]:
         pairs = zip(self.design.terms, self.design.places, strict=True)
-        return [term.reader(self.coefficients[place]) for term, place in pairs]
+        return [term.times(self.coefficients[place]) for term, place in pairs]
 
     def predictors(self, source: Source, threads: int) -> np.ndarray:
         """The linear predictors, of shape (n_rows, n_outputs)."""
-        total = np.empty((source.shape[0], len(self.intercepts)))
-        for rows in slabs(len(total), 4 * self.design.slab_rows):
-            self._readers[0](source, rows, None, total[rows], threads)
-            for reader in self._readers[1:]:
-                part = np.empty_like(total[rows])
-                reader(source, rows, None, part, threads)
-                total[rows] += part
+        terms, total = self.design.terms, np.empty((source.shape[0], len(self.intercepts)))
+        for rows in slabs(len(total), self.design.rows_at_once(source, len(terms) * total.shape[1])):
+            pairs = zip(terms, self._products, strict=True)
+            parts = [times(term.read(source, rows, None, threads)) for term, times in pairs]
+            if len(terms) == 1:
+                fill(total[rows], parts, rows, None, threads)
+            else:
+                each = np.empty((rows.stop - rows.start, len(terms), total.shape[1]))
+                fill(each.reshape(len(each), -1), parts, rows, None, threads)
+                np.einsum("itk->ik", each, out=total[rows])
         total += self.intercepts
         return total
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from slopewise import basis_size, screening
-from slopewise.design import KEY, OFFSET, VALUES, WEIGHT, Design, mapped_rows
-from slopewise.features import CurveTerm, Kept, row_number
+from slopewise import _core, basis_size, screening
+from slopewise.design import VALUES, Design, mapped_rows
+from slopewise.features import CurveTerm, Kept, Part, fill, refusal, row_number
 from slopewise.inputs import Chunk
 from slopewise.learned import Learned
 from slopewise.learners.newton import TILE, tile_rows
@@ -19,6 +19,10 @@ from slopewise.threads import serial_blas
 
 WARM_UP = 500
 LONGEST_WARM_UP = 32_000
+ORDINARY = 1.0, 0.0, 0.0  # a row's weight, offset and key, where none is given
+_ORDINARY_PARTS = [Part(np.full((1, 1), value)) for value in ORDINARY]
+SCREENED = VALUES + 1  # the parts before this one are those three and the constant
+WORTH_POURING = 2_000  # rows; the table of fewer stays in cache anyway
 
 
 @stored
@@ -82,7 +86,12 @@ class Stream:
 
     @property
     def _tile(self) -> int:
-        return 1 if self.recipe.step else TILE if self.recipe.is_exact else tile_rows(self.recipe.halflife)
+        recipe = self.recipe
+        if recipe.step:
+            return 1
+        if not recipe.halflife and (self.grouped or (recipe.is_exact and not recipe.serial)):
+            return 8 * TILE  # every update touches every block, however few its rows
+        return TILE if recipe.is_exact else tile_rows(recipe.halflife)
 
     def _until_event(self) -> int:
         """Rows up to the next review of the warm-up or the next entry of the history."""
@@ -96,10 +105,6 @@ class Stream:
         held[: self.n_held] = self.held[: self.n_held]
         self.held = held
 
-    def _make_plain(self, rows: np.ndarray) -> None:
-        """Sets the weight, offset, key and constant of ordinary rows, in one pass over them."""
-        rows[:, : VALUES + 1] = 1.0, 0.0, 0.0, self.design.intercept
-
     def _prepare_append(self) -> tuple[Any, ...]:
         term, *others = self.design.terms
         plain = isinstance(term, CurveTerm) and not (
@@ -110,19 +115,19 @@ class Stream:
         assert isinstance(term, CurveTerm)
         room = min(self.n_held + self._until_event(), self._tile if self.learned else self.checkpoint) - 1
         self._reserve(max(room, self.n_held))
-        self._make_plain(self.held[self.n_held :])
-        return room, term.projector.project, self.held[:, VALUES + 1 : -1], self.held[:, -1]
+        self.held[self.n_held :, : VALUES + 1] = *ORDINARY, self.design.intercept
+        return room, term.projector, self.held[:, VALUES + 1 : -1], self.held[:, -1]
 
     def append(self, X: np.ndarray, targets: Any, size: float) -> bool:
         """The short way in, for a few plain rows with targets up to ``size``. Says if it was taken."""
         if self._quick is None:
             self._quick = self._prepare_append()
-        room, project, features, column = self._quick
+        room, projector, features, column = self._quick
         start, stop = self.n_held, self.n_held + len(targets)
         if stop > room or not size <= self.ceilings[1]:
             return False
         try:
-            if project(X, features[start:stop], 1) > self.ceilings[0]:
+            if _core.fill_table(features[start:stop], [(X, projector)], 1)[0] > self.ceilings[0]:
                 return False
         except (TypeError, ValueError):
             return False  # the long way says what is wrong
@@ -138,18 +143,23 @@ class Stream:
             raise ValueError(f"y has {chunk.targets.shape[1]} responses but the model has {self.n_targets}")
         counted = None if chunk.weights is None or chunk.weights.all() else np.flatnonzero(chunk.weights)
         total, done = len(chunk.targets if counted is None else counted), 0
-        new = self.copy()
+        new, pouring = self.copy(), counted is None and total >= WORTH_POURING and self._is_plain(chunk)
         while done < total:
+            if pouring and new._is_steady() and total - done >= TILE:
+                poured = new._pour(chunk, done, threads)
+                pouring, done = poured > 0, done + poured
+                continue
             size = new.design.size * self.recipe.loss.outputs
             work = size * self.recipe.loss.outputs * (size + 4 * (self.recipe.n_replicas or 0))
             most = min(new.design.slab_rows, max(2_000_000_000 // work, 50))
+            if pouring and new.n_held % TILE:
+                most = min(most, -new.n_held % TILE)
             rows, kept = slice(done, done + min(total - done, most, new._until_event())), None
             if counted is not None:
                 numbers = counted[rows][counted[rows] < counted[done] + most]
                 rows, kept = slice(int(numbers[0]), int(numbers[-1]) + 1), numbers - numbers[0]
             taken = rows.stop - rows.start if kept is None else len(kept)
-            if (design := new.design.widened(chunk.source, rows, kept)) is not new.design:
-                new._redesign(design)
+            new._widen(chunk, rows, kept)
             if len(new.held) < new.n_held + taken:
                 rest = (
                     total - done
@@ -164,16 +174,51 @@ class Stream:
             new._reserve(new.n_held)
         return new
 
-    def _read(self, chunk: Chunk, rows: slice, kept: Kept, n_rows: int, threads: int) -> None:
-        table, stop = self.held[self.n_held : self.n_held + n_rows], VALUES + self.design.size
+    def _widen(self, chunk: Chunk, rows: slice, kept: Kept) -> None:
+        if (design := self.design.widened(chunk.source, rows, kept)) is not self.design:
+            self._redesign(design)
+
+    def _parts(self, chunk: Chunk, rows: slice, kept: Kept, threads: int) -> list[Part]:
+        """The kept rows' table. From part ``SCREENED`` on, there is one for each of the ceilings."""
         picked = rows if kept is None else kept + rows.start
-        peaks = self.design.read_terms(chunk.source, rows, kept, table[:, VALUES:stop], threads)
-        self._make_plain(table)
-        for column, values in (WEIGHT, chunk.weights), (OFFSET, chunk.offsets), (KEY, chunk.keys):
-            if values is not None:
-                table[:, column] = values[picked]
-        table[:, stop:] = targets = chunk.targets[picked]
-        peaks += np.fmax.reduce(np.abs(targets.T, order="C"), axis=1, initial=0).tolist()
+        leading = zip((chunk.weights, chunk.offsets, chunk.keys), _ORDINARY_PARTS, strict=True)
+        return [
+            *(ordinary if given is None else Part(given[picked, None]) for given, ordinary in leading),
+            *self.design.parts(chunk.source, rows, kept, threads),
+            *(Part(target[:, None]) for target in chunk.targets[picked].T),
+        ]
+
+    def _is_plain(self, chunk: Chunk) -> bool:
+        """Whether these rows only have to be added, in their order, to an exact fit's cross-products."""
+        recipe = self.recipe
+        special = self.grouped or recipe.halflife or recipe.history or not recipe.serial
+        complete = self.n_targets == 1 or not np.isnan(chunk.targets).any()
+        return recipe.is_exact and recipe.loss.is_squared and complete and not special
+
+    def _is_steady(self) -> bool:
+        return bool(self.learned and len(self.learned.lanes) == 1 and not (self.learned.order or self.n_held))
+
+    def _pour(self, chunk: Chunk, first: int, threads: int) -> int:
+        """Learns whole tiles without holding them. Returns their rows, or 0 if they need screening first."""
+        left = len(chunk.targets) - first
+        n_rows = min(left, self.design.rows_at_once(chunk.source, 16)) // TILE * TILE
+        if not n_rows:
+            return 0
+        self._widen(chunk, rows := slice(first, first + n_rows), None)
+        assert self.learned
+        parts = self._parts(chunk, rows, None, threads)
+        try:
+            learned, peaks = self.learned.poured(parts, n_rows, threads, left - n_rows)
+        except _core.RowError as error:
+            raise refusal(error, parts, rows, None) from None
+        if any(peak > ceiling for peak, ceiling in zip(peaks[SCREENED:], self.ceilings, strict=True)):
+            return 0
+        self.learned, self.seen = learned, self.seen + n_rows
+        return n_rows
+
+    def _read(self, chunk: Chunk, rows: slice, kept: Kept, n_rows: int, threads: int) -> None:
+        table = self.held[self.n_held : self.n_held + n_rows]
+        peaks = fill(table, self._parts(chunk, rows, kept, threads), rows, kept, threads)[SCREENED:]
         self.n_held, self.seen = self.n_held + n_rows, self.seen + n_rows
         for part, peak in enumerate(peaks):
             if peak > self.ceilings[part]:

@@ -13,6 +13,8 @@ from slopewise.smoothing import Penalties, Smoother
 
 # The weighted sums over rows that the core returns beside the cross-products.
 TOTAL_WEIGHT, TOTAL_LOSS, SQUARED_GRADIENT, CURVATURE = range(4)
+# Each block's cross-products, and a row for each with its tally.
+Sums = tuple[list[np.ndarray], np.ndarray]
 
 
 class Expansion(NamedTuple):
@@ -53,13 +55,16 @@ class Batch(NamedTuple):
         return self._replace(rows=rows)
 
 
-def block_moments(
-    batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b, and their tallies."""
-    order, edges = (index.astype(np.intp, copy=False).view(np.uintp) for index in (order, edges))
-    blocks = _core.block_moments(batch.table, loss.code, batch.around, order, edges, batch.threads)
-    return [matrix for matrix, _ in blocks], np.array([tally for _, tally in blocks])
+def indices(values: np.ndarray) -> np.ndarray:
+    """Row or column numbers as the core takes them."""
+    return values.astype(np.intp, copy=False).view(np.uintp)
+
+
+def block_moments(batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray) -> Sums:
+    """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b."""
+    return _core.block_moments(
+        batch.table, loss.code, batch.around, indices(order), indices(edges), batch.threads
+    )
 
 
 def retention(halflife: float | None) -> float:
@@ -92,10 +97,10 @@ class Moments(NamedTuple):
     tally: np.ndarray
     loss: Loss
 
-    def smoother(self, design: Design, origin: np.ndarray) -> Smoother:
+    def smoother(self, design: Design, origin: np.ndarray, threads: int) -> Smoother:
         size = design.size * self.loss.outputs
         floor = np.tile((1e-13 * origin[: design.size]) ** 2, self.loss.outputs) * self.matrix[0, 0]
-        return Smoother(self.matrix[:size, :size], design, floor)
+        return Smoother(self.matrix[:size, :size], design, floor, threads)
 
     def response(self, column: int, size: int, count: float, fitted: float = 0) -> Response:
         """One target, worth ``count`` independent rows, of which a fit has used ``fitted``."""

@@ -1,6 +1,6 @@
 """The exact learner: cross-products kept by block, with the delete-one-block jackknife for draws."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -13,6 +13,7 @@ from slopewise.learners.base import (
     TOTAL_WEIGHT,
     Batch,
     Moments,
+    Sums,
     block_moments,
     effective_count,
     retention,
@@ -78,9 +79,9 @@ class Blocks:
             joined.append(block)
         return joined
 
-    def _with_room(self, n_rows: int, most: int) -> tuple[list[Block], int]:
-        """The serial blocks and span, with neighbours joined until ``n_rows`` more rows fit."""
-        blocks, span = list(self.serial), self.span
+    def with_room(self, n_rows: int, size: int) -> Self:
+        """Joins neighbouring serial blocks, of ``size`` unknowns, until ``n_rows`` more rows fit."""
+        blocks, span, most = list(self.serial), self.span, most_blocks(size)
         # Fading blocks stop growing, or all the live weight would sit in one.
         longest = self.halflife / 8 if self.halflife else np.inf
         while 2 * span <= 1.4 * longest:
@@ -89,53 +90,58 @@ class Blocks:
                 break
             span *= 2
             blocks = self._regroup(blocks, span)
-        return blocks, span
+        return self if span == self.span else replace(self, serial=tuple(blocks), span=span)
+
+    def serial_edges(self, first: int, n_rows: int) -> np.ndarray:
+        """Where the rows from ``first`` up to ``n_rows`` are cut, to fill the last block and then new ones."""
+        room = max(self.span - self.serial[-1].n_rows, 0) if self.serial else 0
+        return np.array(
+            [first, *range(first + (room or self.span), n_rows, self.span), n_rows][first == n_rows :]
+        )
 
     def updated(self, batch: Batch) -> Self:
         batch = batch.faded(self.halflife)
-        rows, n_keyed = batch.rows, batch.n_keyed
-        n_rows, now, fade = len(rows), self.seen + len(rows), retention(self.halflife)
-        most = most_blocks(batch.n_features * self.loss.outputs)
-
-        order, keys, starts, folded = np.arange(n_rows), np.empty(0, int), np.empty(0, int), self.folded
+        n_rows, n_keyed, size = len(batch.rows), batch.n_keyed, batch.n_features * self.loss.outputs
+        blocks = self.with_room(n_rows - n_keyed + batch.ahead, size) if n_keyed < n_rows else self
+        order, keys, edges = np.arange(n_rows), np.empty(0, int), blocks.serial_edges(n_keyed, n_rows)
         if n_keyed:
-            keys = rows[:n_keyed, KEY].astype(np.int64)
-            folded = folded or len(np.union1d(keys, list(self.keyed))) > most
-            keys = keys % most if folded else keys
+            keys, most = batch.rows[:n_keyed, KEY].astype(np.int64), most_blocks(size)
+            if self.folded or len(np.union1d(keys, list(self.keyed))) > most:
+                keys = keys % most
+                blocks = replace(blocks, keyed=self._gather(self.keyed.items(), most), folded=True)
             order[:n_keyed] = np.argsort(keys, kind="stable")
             keys, starts = np.unique(keys[order[:n_keyed]], return_index=True)
-        serial, span = list(self.serial), self.span
-        if n_keyed < n_rows:
-            serial, span = self._with_room(n_rows - n_keyed + batch.ahead, most)
-            room = max(span - serial[-1].n_rows, 0) if serial else 0
-            starts = np.concatenate([starts, [n_keyed], np.arange(n_keyed + (room or span), n_rows, span)])
+            edges = np.concatenate([starts, edges])
+        return blocks.added(block_moments(batch, self.loss, order, edges), edges, size, keys.tolist())
 
-        edges = np.append(starts, n_rows)
-        matrices, tallies = block_moments(batch, self.loss, order, edges)
+    def added(self, sums: Sums, edges: np.ndarray, size: int, keys: Sequence[int] = ()) -> Self:
+        """With the sums of the rows between these edges: one for each key, and then the serial ones."""
+        (matrices, tallies), n_rows = sums, int(edges[-1])
         parts = zip(matrices, tallies[:, TOTAL_WEIGHT].tolist(), np.diff(edges).tolist(), strict=True)
-        new = [Block(*part, now) for part in parts]
-        keyed = self.keyed
-        if n_keyed:
-            pairs = [*keyed.items(), *zip(keys.tolist(), new, strict=False)]
-            keyed = self._gather(pairs, most if folded else None)
-        serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], span)
-        while len(serial) > most:  # only with a half-life, and then the oldest weigh next to nothing
-            serial[:2] = [self._join(*serial[:2])]
-        tally = tallies.sum(0) + self.tally * fade**n_rows
-        return replace(
-            self, serial=tuple(serial), keyed=keyed, span=span, folded=folded, seen=now, tally=tally
+        new, serial, keyed = (
+            [Block(*part, self.seen + n_rows) for part in parts],
+            list(self.serial),
+            self.keyed,
         )
+        if keys:
+            keyed = self._gather([*keyed.items(), *zip(keys, new, strict=False)], None)
+        serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], self.span)
+        while len(serial) > most_blocks(
+            size
+        ):  # only with a half-life, and then the oldest weigh next to nothing
+            serial[:2] = [self._join(*serial[:2])]
+        tally = tallies.sum(0) + self.tally * retention(self.halflife) ** n_rows
+        return replace(self, serial=tuple(serial), keyed=keyed, seen=self.seen + n_rows, tally=tally)
 
     def merged(self, other: Self) -> Self:
-        most, span = most_blocks(len(self._all[0].matrix)), max(self.span, other.span)
+        size, span = len(self._all[0].matrix), max(self.span, other.span)
         both = replace(self, serial=tuple(self._regroup(self.serial + other.serial, span)), span=span)
-        serial, span = both._with_room(0, most)
-        folded = self.folded or other.folded or len(self.keyed | other.keyed) > most
-        keyed = self._gather([*self.keyed.items(), *other.keyed.items()], most if folded else None)
-        seen, tally = self.seen + other.seen, self.tally + other.tally
-        return replace(
-            self, serial=tuple(serial), keyed=keyed, span=span, folded=folded, seen=seen, tally=tally
+        folded = self.folded or other.folded or len(self.keyed | other.keyed) > most_blocks(size)
+        keyed = self._gather(
+            [*self.keyed.items(), *other.keyed.items()], most_blocks(size) if folded else None
         )
+        seen, tally = self.seen + other.seen, self.tally + other.tally
+        return replace(both.with_room(0, size), keyed=keyed, folded=folded, seen=seen, tally=tally)
 
     def _moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Self:
         keyed = {key: replace(block, matrix=move(block.matrix)) for key, block in self.keyed.items()}

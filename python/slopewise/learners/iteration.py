@@ -41,7 +41,7 @@ class _Problem:
         return Moments(blocks[0], tallies[0], loss)
 
     def smoother(self, moments: Moments) -> Smoother:
-        return moments.smoother(self.design, self.batch.origin)
+        return moments.smoother(self.design, self.batch.origin, self.batch.threads)
 
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
         offset = self.batch.origin[:-1] @ coefficients

@@ -8,11 +8,13 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use ndarray::{Array2, ShapeBuilder};
 use pulp::{Arch, Simd, WithSimd};
+use slopewise_core::curves::Curves;
 use slopewise_core::linalg::{dot, vectorised};
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::multipliers::mix;
 use slopewise_core::projection::Projector;
 use slopewise_core::rows::{LEADING, Rows};
+use slopewise_core::table::{Part, Parts};
 use slopewise_core::{jackknife, kernel_step, moments, newton};
 
 const ROWS: usize = 8000;
@@ -82,7 +84,8 @@ fn reading(c: &mut Criterion) {
         let mut out = Array2::zeros((4000, outputs));
         measure(c, &format!("projection/{name}"), bytes.clone(), || {
             for slab in curves.axis_chunks_iter(ndarray::Axis(0), 4000) {
-                projector.project(slab, out.view_mut(), 1).unwrap();
+                let part = Part::Projected(&projector, Curves::Double(slab.into()));
+                Parts::new(vec![part], 4000).unwrap().fill(out.view_mut(), 1).unwrap();
             }
         });
     }

@@ -2,9 +2,9 @@
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// One row of the input cannot be used. The caller knows what the row is called.
+    /// One row of one part of the input cannot be used. The caller knows what they are called.
     #[error("row {row} {problem}")]
-    Row { row: usize, problem: RowProblem },
+    Row { part: usize, row: usize, problem: RowProblem },
     #[error("inconsistent arguments: {0}")]
     Argument(&'static str),
     #[error("the equations of the fit have no finite solution")]

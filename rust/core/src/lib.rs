@@ -3,6 +3,7 @@
 //! Work is cut into pieces by the shape of the problem, never by the number of threads, so results have the
 //! same bits on any number of them.
 
+pub mod curves;
 pub mod error;
 mod gaps;
 pub mod jackknife;
@@ -17,7 +18,9 @@ pub mod polynomial;
 pub mod product;
 pub mod projection;
 mod replicas;
+pub mod ridges;
 pub mod rows;
+pub mod table;
 pub mod threads;
 pub mod units;
 

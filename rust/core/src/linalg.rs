@@ -1,17 +1,24 @@
 //! The few dense operations that the learners share, on top of faer.
 
+pub use faer::MatRef;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::solvers::{Llt, Solve};
 use faer::prelude::ReborrowMut;
-use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use faer::{Accum, Mat, MatMut, Par, Side};
 use pulp::{Arch, Simd, WithSimd};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::product::SmallProduct;
 use crate::threads;
 
 /// Columns of a wide Gram matrix that one thread takes at a time.
 const PANEL: usize = 96;
+
+/// Views a row-major slice as a matrix.
+pub fn matrix(values: &[f64], rows: usize, columns: usize) -> Result<MatRef<'_, f64>> {
+    require(rows.checked_mul(columns) == Some(values.len()), "an array does not have its stated shape")?;
+    Ok(MatRef::from_row_major_slice(values, rows, columns))
+}
 
 /// `out += left × right`, on the calling thread. With `lower`, only the lower triangle of `out` is meaningful.
 fn multiply(mut out: MatMut<f64>, left: MatRef<f64>, right: MatRef<f64>, lower: bool) {

@@ -3,6 +3,8 @@
 //! With gradient g and curvature h at the linear predictor η, the working row is `√h · [z, η + g / h]`.
 //! Learners only ever see working rows, so a new loss is one more arm of `Loss::expand`.
 
+use std::array::from_fn;
+
 use crate::error::{Result, require};
 use crate::linalg::dot;
 use crate::rows::Rows;
@@ -271,8 +273,24 @@ fn expand_classes(
 
 #[inline(always)]
 fn centre(out: &mut [f64], factor: f64, values: &[f64], origin: &[f64]) {
-    for ((out, value), origin) in out.iter_mut().zip(values).zip(origin) {
-        *out = factor * (value - origin);
+    let eight =
+        |values: &[f64; 8], origin: &[f64; 8]| -> [f64; 8] { from_fn(|i| factor * (values[i] - origin[i])) };
+    let out = &mut out[..values.len()];
+    // The last eight overlap those before, which is quicker than finishing one by one.
+    if let (Some(last), Some(values), Some(origin)) =
+        (out.last_chunk_mut(), values.last_chunk(), origin.last_chunk())
+    {
+        *last = eight(values, origin);
+    } else {
+        out.iter_mut()
+            .zip(values)
+            .zip(origin)
+            .for_each(|((out, value), origin)| *out = factor * (value - origin));
+    }
+    for ((out, values), origin) in
+        out.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0).zip(origin.as_chunks().0)
+    {
+        *out = eight(values, origin);
     }
 }
 

@@ -4,7 +4,7 @@ use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::error::{Result, require};
-use crate::linalg::{add_gram, add_product, mirror, panels, vectorised};
+use crate::linalg::{add_gram, add_product, matrix, mirror, panels, vectorised};
 use crate::threads;
 
 /// The side of a square of the Gram matrix that is still in cache when the polynomial is applied to it.
@@ -18,12 +18,6 @@ const WIDEST: usize = 1 << 16;
 
 /// A row of scores for each curve.
 pub type Scores<'a> = MatRef<'a, f64>;
-
-/// Views a row-major slice as a matrix.
-pub fn matrix(values: &[f64], rows: usize, columns: usize) -> Result<MatRef<'_, f64>> {
-    require(rows.checked_mul(columns) == Some(values.len()), "an array does not have its stated shape")?;
-    Ok(MatRef::from_row_major_slice(values, rows, columns))
-}
 
 /// The sum of the powers of an inner product, from `lowest` to `degree`.
 #[derive(Clone, Copy)]

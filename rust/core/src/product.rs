@@ -9,7 +9,7 @@ use pulp::{Simd, WithSimd};
 /// Columns of the output that are summed together.
 const COLUMNS: usize = 6;
 /// Bytes of the left operand that are passed over again and again.
-const RESIDENT: usize = 26_000;
+const RESIDENT: usize = 33_000;
 
 /// Eight lanes that clear a value, then eight that keep it.
 static KEEP: [f64; 16] = {

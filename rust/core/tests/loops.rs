@@ -1,18 +1,20 @@
 //! Each inner loop against a plain scalar version of itself.
 
-use faer::{MatMut, MatRef};
-use ndarray::{Array1, Array2, ShapeBuilder, array, s};
+use faer::{Mat, MatMut, MatRef};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use pulp::Arch;
 use slopewise_core::Error;
+use slopewise_core::curves::Curves;
 use slopewise_core::error::RowProblem;
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::multipliers::{Law, Multipliers, mix};
 use slopewise_core::product::SmallProduct;
 use slopewise_core::projection::Projector;
 use slopewise_core::rows::{LEADING, Rows};
-use slopewise_core::{jackknife, kernel_step, moments, newton};
+use slopewise_core::table::{Part, Parts};
+use slopewise_core::{jackknife, kernel_step, moments, newton, ridges};
 
 fn noise(seed: u64, shape: (usize, usize)) -> Array2<f64> {
     let uniform = |(i, j)| (mix(mix(seed) ^ (i * shape.1 + j) as u64) >> 11) as f64 / (1_u64 << 53) as f64;
@@ -54,6 +56,16 @@ fn levels() -> Vec<Arch> {
     [Arch::Scalar, Arch::new()].into_iter().chain(middle).collect()
 }
 
+fn project<'a>(
+    projector: &'a Projector,
+    curves: Curves<'a>,
+    count: usize,
+) -> Result<(Array2<f64>, f64), Error> {
+    let mut out = Array2::zeros((count, projector.outputs()));
+    let peaks = Parts::new(vec![Part::Projected(projector, curves)], count)?.fill(out.view_mut(), 2)?;
+    Ok((out, peaks[0]))
+}
+
 fn multiplier(law: Law, seed: u64, key: u64, replica: usize) -> f64 {
     let mut value = [1.0];
     Multipliers { law, seed }.apply(key, replica, &mut value);
@@ -64,21 +76,62 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn projection_is_the_matrix_product(seed: u64, n in 1..600_usize, m in 1..90_usize, p in 1..20_usize, by_column: bool) {
+    fn projection_is_the_matrix_product(seed: u64, n in 1..1100_usize, m in 1..90_usize, p in 1..20_usize, by_column: bool, stride in 1..3_usize) {
         let mut matrix = noise(seed, (m, p)).mapv(|value| value.max(0.0));
         matrix.row_mut(0).fill(1.0);
         let entries: Vec<_> = matrix.indexed_iter().filter(|e| *e.1 != 0.0).map(|((i, j), &w)| (i, j, w)).collect();
-        let mut curves = Array2::zeros((n, m).set_f(by_column));
-        curves.assign(&noise(!seed, (n, m)).mapv(|value| value as f32));
-        let expected = curves.mapv(f64::from).dot(&matrix);
+        let mut single = Array2::zeros((n, stride * m).set_f(by_column));
+        single.assign(&noise(!seed, (n, stride * m)).mapv(|value| value as f32));
+        let (double, some) = (single.mapv(f64::from), s![.., ..;stride]);
+        let expected = double.slice(some).dot(&matrix);
         for arch in levels() {
             let projector = Projector::new(arch, vec![0.0; m], None, p, entries.clone()).unwrap();
-            let mut out = Array2::zeros((n, p));
-            let peak = projector.project(curves.view(), out.view_mut(), 2).unwrap();
+            let (out, peak) = project(&projector, Curves::Single(single.slice(some).into()), n).unwrap();
             assert_close(&out, &expected);
             prop_assert_eq!(peak, out.fold(0.0, |top, value| value.abs().max(top)));
-            projector.project(curves.mapv(f64::from).view(), out.view_mut(), 1).unwrap();
-            assert_close(&out, &expected);
+            prop_assert_eq!(&project(&projector, Curves::Double(double.slice(some).into()), n).unwrap().0, &out);
+            let last = double.slice(s![n - 1.., ..;stride]);
+            prop_assert_eq!(project(&projector, Curves::Double(last.into()), 1).unwrap().0, out.slice(s![n - 1.., ..]));
+        }
+    }
+
+    #[test]
+    fn pouring_is_filling_a_table_and_summing_it(seed: u64, n in 20..2500_usize, p in 1..20_usize, cut in 1..20_usize, by_column: bool) {
+        let source = table(seed, n, p);
+        let mut curves = Array2::zeros((n, p).set_f(by_column));
+        curves.assign(&source.slice(s![.., LEADING..LEADING + p]));
+        let identity = Projector::new(Arch::new(), vec![0.0; p], None, p, (0..p).map(|j| (j, j, 1.0)).collect()).unwrap();
+        let parts = vec![
+            Part::Copied(source.slice(s![.., ..LEADING])),
+            Part::Projected(&identity, Curves::Double(curves.view().into())),
+            Part::Copied(source.slice(s![.., LEADING + p..])),
+        ];
+        let (parts, origin, edges, picks) = (Parts::new(parts, n).unwrap(), vec![0.1; p + 1], [0, cut, n], [0, 7, n - 1]);
+        let poured = moments::poured_moments(&parts, (&origin, p), &edges, &picks, 2).unwrap();
+        let (squared, order) = (Expander::at(Loss::Squared, &[]), (0..n).collect::<Vec<_>>());
+        prop_assert_eq!(poured.blocks, moments::block_moments(rows(&source, &origin), squared, &order, &edges, 1).unwrap());
+        assert_close(&poured.picked, &source.select(Axis(0), &picks));
+        prop_assert_eq!(poured.peaks[1], curves.fold(0.0, |top, value| value.abs().max(top)));
+    }
+
+    #[test]
+    fn ridge_sums_are_those_of_the_spectrum(seed: u64, rank in 1..70_usize, extra in 0..9_usize) {
+        let count = rank + extra;
+        let (root, weights) = (noise(seed, (count, rank)) / count as f64, noise(!seed, (1, count)).mapv(|own| (20.0 * own + 10.0).exp()));
+        let (z, strengths) = (noise(seed / 2, (1, rank)).row(0).to_vec(), [1e-8, 1e-3, 1e4]);
+        let view = |own: &Array2<f64>| Mat::from_fn(own.nrows(), own.ncols(), |i, j| own[(i, j)]);
+        let forms = ridges::reduce(view(&root).as_ref(), view(&weights).as_ref(), 2).unwrap();
+        let sums = ridges::sums(&forms[0], &z, &strengths).unwrap();
+        let eigen = view(&(&root.t() / &weights).dot(&root)).self_adjoint_eigen(faer::Side::Lower).unwrap();
+        for (i, strength) in strengths.into_iter().enumerate() {
+            let mut expected = [0.0; 4];
+            for k in 0..rank {
+                let (shrinkage, square) = (strength / (strength + eigen.S()[k]), (0..rank).map(|j| eigen.U()[(j, k)] * z[j]).sum::<f64>().powi(2));
+                for (sum, term) in expected.iter_mut().zip([-shrinkage.ln(), shrinkage, shrinkage * square, shrinkage.powi(2) * square]) {
+                    *sum += term;
+                }
+            }
+            assert_close(sums.iter().map(|own| &own[i]), &expected);
         }
     }
 
@@ -177,14 +230,16 @@ fn gaps_are_filled_and_hopeless_curves_named() {
     let project = |period, curves: Array2<f64>| {
         let identity = (0..4).map(|j| (j, j, 1.0)).collect();
         let projector = Projector::new(Arch::new(), vec![0.0, 1.0, 2.0, 5.0], period, 4, identity).unwrap();
-        let mut out = Array2::zeros(curves.dim());
-        projector.project(curves.view(), out.view_mut(), 1).map(|_| out)
+        project(&projector, Curves::Double(curves.view().into()), curves.nrows()).map(|(out, _)| out)
     };
     let gap = f64::NAN;
     assert_eq!(project(None, array![[gap, 1.0, gap, 5.0]]), Ok(array![[1.0, 1.0, 2.0, 5.0]]));
     assert_eq!(project(Some(6.0), array![[gap, 1.0, gap, 5.0]]), Ok(array![[3.0, 1.0, 2.0, 5.0]]));
     let problem = RowProblem::Sparse { present: 1, points: 4 };
-    assert_eq!(project(None, array![[0.0; 4], [gap, 1.0, gap, gap]]), Err(Error::Row { row: 1, problem }));
+    assert_eq!(
+        project(None, array![[0.0; 4], [gap, 1.0, gap, gap]]),
+        Err(Error::Row { part: 0, row: 1, problem })
+    );
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use slopewise_core::polynomial::{Expansion, Powers, Scores, gram, matrix};
+use slopewise_core::linalg::matrix;
+use slopewise_core::polynomial::{Expansion, Powers, Scores, gram};
 
 fn values(count: usize, seed: usize) -> Vec<f64> {
     (0..count).map(|i| ((i * i + seed) as f64).sin() / 2.0).collect()

@@ -1,12 +1,18 @@
 //! Conversions between Python's values and the core's.
 
 use numpy::ndarray::Dimension;
-use numpy::{Element, PyReadonlyArray, PyReadwriteArray, PyUntypedArrayMethods};
+use numpy::{Element, PyReadonlyArray, PyReadonlyArray2, PyReadwriteArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use slopewise_core::Error;
+use slopewise_core::linalg::{self, MatRef};
 
-pyo3::create_exception!(slopewise._core, RowError, PyValueError, "An unusable row: its index and its fault.");
+pyo3::create_exception!(
+    slopewise._core,
+    RowError,
+    PyValueError,
+    "An unusable row: its part, index and fault."
+);
 
 /// Runs Python's signal handlers. What they raise is left pending, for `to_python` to pick up.
 pub fn signal_raised() -> bool {
@@ -16,7 +22,7 @@ pub fn signal_raised() -> bool {
 
 pub fn to_python(error: Error) -> PyErr {
     match error {
-        Error::Row { row, problem } => RowError::new_err((row, problem.to_string())),
+        Error::Row { part, row, problem } => RowError::new_err((part, row, problem.to_string())),
         Error::Interrupted => Python::attach(PyErr::fetch),
         other => PyValueError::new_err(other.to_string()),
     }
@@ -29,6 +35,10 @@ fn require_c_order(holds: bool) -> PyResult<()> {
 pub fn slice<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyResult<&'a [T]> {
     require_c_order(array.is_c_contiguous())?;
     Ok(array.as_slice()?)
+}
+
+pub fn matrix<'a>(array: &'a PyReadonlyArray2<f64>) -> PyResult<MatRef<'a, f64>> {
+    linalg::matrix(slice(array)?, array.shape()[0], array.shape()[1]).map_err(to_python)
 }
 
 pub fn slice_mut<'a, D: Dimension>(array: &'a mut PyReadwriteArray<f64, D>) -> PyResult<&'a mut [f64]> {

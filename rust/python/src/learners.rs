@@ -11,6 +11,7 @@ use slopewise_core::rows::Rows;
 use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton, optimum, units};
 
 use crate::convert::{slice, slice_mut, to_python};
+use crate::projector::{BorrowedPart, parts_of};
 
 /// A table of rows, its origin, and its number of features.
 #[derive(FromPyObject)]
@@ -39,7 +40,7 @@ impl NamedLoss {
     }
 }
 
-type Blocks<'py> = Vec<(Bound<'py, PyArray2<f64>>, [f64; 5])>;
+type Blocks<'py> = (Vec<Bound<'py, PyArray2<f64>>>, Bound<'py, PyArray2<f64>>);
 
 #[pyfunction]
 pub fn block_moments<'py>(
@@ -54,11 +55,29 @@ pub fn block_moments<'py>(
     let expander = Expander { rows_each: around.1, ..Expander::at(loss.parse()?, slice(&around.0)?) };
     let blocks =
         py.detach(|| moments::block_moments(rows, expander, order, edges, threads)).map_err(to_python)?;
-    let size = expander.size(&rows);
-    blocks
-        .into_iter()
-        .map(|(sums, tally)| Ok((sums.into_pyarray(py).reshape([size, size])?, tally.to_array())))
-        .collect()
+    to_arrays(py, blocks, expander.size(&rows))
+}
+
+fn to_arrays(py: Python<'_>, blocks: Vec<moments::Block>, size: usize) -> PyResult<Blocks<'_>> {
+    let tallies: Vec<f64> = blocks.iter().flat_map(|(_, tally)| tally.to_array()).collect();
+    let tallies = tallies.into_pyarray(py).reshape([blocks.len(), 5])?;
+    let matrices = blocks.into_iter().map(|(sums, _)| sums.into_pyarray(py).reshape([size, size]));
+    Ok((matrices.collect::<PyResult<_>>()?, tallies))
+}
+
+#[pyfunction]
+pub fn poured_moments<'py>(
+    table: (Vec<BorrowedPart<'py>>, PyReadonlyArray1<'py, f64>, usize),
+    edges: PyReadonlyArray1<usize>,
+    picks: PyReadonlyArray1<usize>,
+    threads: usize,
+) -> PyResult<(Blocks<'py>, Vec<f64>, Bound<'py, PyArray1<f64>>)> {
+    let (py, origin, edges, picks) = (table.1.py(), slice(&table.1)?, slice(&edges)?, slice(&picks)?);
+    let (parts, features) = (parts_of(&table.0, edges.last().copied().unwrap_or(0))?, table.2);
+    let poured = py
+        .detach(|| moments::poured_moments(&parts, (origin, features), edges, picks, threads))
+        .map_err(to_python)?;
+    Ok((to_arrays(py, poured.blocks, origin.len())?, poured.peaks, poured.picked.into_pyarray(py)))
 }
 
 #[pyfunction]

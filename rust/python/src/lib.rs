@@ -4,6 +4,7 @@ mod convert;
 mod learners;
 mod polynomial;
 mod projector;
+mod smoothing;
 
 use pyo3::prelude::*;
 
@@ -14,12 +15,14 @@ mod _core {
     #[pymodule_export]
     use crate::learners::{
         add_unit_weights, block_moments, kernel_advance, leave_out, minimise, newton_advance, number_runs,
-        scramble,
+        poured_moments, scramble,
     };
     #[pymodule_export]
     use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
     #[pymodule_export]
-    use crate::projector::Projector;
+    use crate::projector::{Projector, fill_table};
+    #[pymodule_export]
+    use crate::smoothing::{ridge_forms, ridge_sums};
 
     #[pymodule_init]
     fn start(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {

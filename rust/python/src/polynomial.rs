@@ -1,16 +1,10 @@
 //! Binds the polynomial Gram matrix and expansions.
 
-use numpy::{
-    PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods,
-};
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
-use slopewise_core::polynomial::{self, Expansion, Powers, Scores};
+use slopewise_core::polynomial::{self, Expansion, Powers};
 
-use crate::convert::{slice, slice_mut, to_python};
-
-fn scores_of<'a>(array: &'a PyReadonlyArray2<f64>) -> PyResult<Scores<'a>> {
-    polynomial::matrix(slice(array)?, array.shape()[0], array.shape()[1]).map_err(to_python)
-}
+use crate::convert::{matrix, slice, slice_mut, to_python};
 
 /// Monomials' parents and variables, or landmarks' centres and degree.
 #[derive(FromPyObject)]
@@ -26,7 +20,7 @@ impl Features<'_> {
                 Expansion::Monomials { parents: slice(parents)?, variables: slice(variables)? }
             }
             Self::Landmarks(centres, degree) => Expansion::Landmarks {
-                centres: scores_of(centres)?,
+                centres: matrix(centres)?,
                 powers: Powers::new(2, *degree).map_err(to_python)?,
             },
         })
@@ -41,7 +35,7 @@ pub fn polynomial_gram(
     mut out: PyReadwriteArray2<f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let (py, scores, out) = (scores.py(), scores_of(&scores)?, slice_mut(&mut out)?);
+    let (py, scores, out) = (scores.py(), matrix(&scores)?, slice_mut(&mut out)?);
     py.detach(|| polynomial::gram(scores, Powers::new(lowest, degree)?, out, threads)).map_err(to_python)
 }
 
@@ -54,7 +48,7 @@ pub fn polynomial_moments(
     mut sums: PyReadwriteArray2<f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let (py, expansion, scores) = (scores.py(), features.parse()?, scores_of(&scores)?);
+    let (py, expansion, scores) = (scores.py(), features.parse()?, matrix(&scores)?);
     let (targets, weights, sums) = (slice(&targets)?, slice(&weights)?, slice_mut(&mut sums)?);
     py.detach(|| expansion.add_moments(scores, targets, weights, sums, threads)).map_err(to_python)
 }
@@ -67,7 +61,7 @@ pub fn polynomial_values(
     mut out: PyReadwriteArray1<f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let (py, expansion, scores) = (scores.py(), features.parse()?, scores_of(&scores)?);
+    let (py, expansion, scores) = (scores.py(), features.parse()?, matrix(&scores)?);
     let (coefficients, out) = (slice(&coefficients)?, slice_mut(&mut out)?);
     py.detach(|| expansion.evaluate(scores, coefficients, out, threads)).map_err(to_python)
 }

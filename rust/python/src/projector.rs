@@ -1,32 +1,104 @@
-//! Binds the banded projection.
+//! Binds the banded projection, and the filling of tables with it.
 
-use numpy::{Element, PyArray2, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
+use numpy::ndarray::Dimension;
+use numpy::{
+    Element, PyArray, PyArrayMethods, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2,
+    PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use slopewise_core::curves::{Curves, Layout};
 use slopewise_core::projection;
+use slopewise_core::table::{Part, Parts};
 
 use crate::convert::{slice, to_python};
 
-/// Below this many values, releasing the GIL and taking it back costs more than the work.
-const BRIEF: usize = 20_000;
+/// Below this many multiplications, releasing the GIL and taking it back costs more than the work.
+const BRIEF: usize = 240_000;
 
 #[pyclass(frozen, module = "slopewise._core")]
 pub struct Projector(projection::Projector);
 
-impl Projector {
-    fn run<T>(&self, curves: &Bound<PyArray2<T>>, out: &Bound<PyArray2<f64>>, threads: usize) -> PyResult<f64>
-    where
-        T: Element + Copy + Into<f64>,
-    {
-        if !curves.is_aligned() || !out.is_aligned() {
-            return Err(PyValueError::new_err("an array is not aligned"));
+fn require_aligned<T, D>(array: &Bound<PyArray<T, D>>) -> PyResult<()> {
+    if array.is_aligned() { Ok(()) } else { Err(PyValueError::new_err("an array is not aligned")) }
+}
+
+fn borrow<'py, T: Element, D: Dimension>(array: &Bound<'py, PyAny>) -> PyResult<PyReadonlyArray<'py, T, D>> {
+    let array = array.cast::<PyArray<T, D>>()?;
+    require_aligned(array)?;
+    Ok(array.try_readonly()?)
+}
+
+/// A matrix, or a list of its columns.
+pub enum Borrowed<'py, T: Element> {
+    Matrix(PyReadonlyArray2<'py, T>),
+    Columns(Vec<PyReadonlyArray1<'py, T>>),
+}
+
+impl<'py, T: Element> Borrowed<'py, T> {
+    fn new(values: &Bound<'py, PyAny>) -> PyResult<Self> {
+        match values.cast::<PyList>() {
+            Ok(columns) => columns.iter().map(|own| borrow(&own)).collect::<PyResult<_>>().map(Self::Columns),
+            Err(_) => borrow(values).map(Self::Matrix),
         }
-        let py = curves.py();
-        let (curves, mut out) = (curves.try_readonly()?, out.try_readwrite()?);
-        let (curves, out) = (curves.as_array(), out.as_array_mut());
-        let project = || self.0.project(curves, out, threads);
-        if curves.len() < BRIEF { project() } else { py.detach(project) }.map_err(to_python)
     }
+
+    fn layout(&self) -> PyResult<Layout<'_, T>> {
+        match self {
+            Self::Matrix(matrix) => Ok(matrix.as_array().into()),
+            Self::Columns(columns) => columns.iter().map(slice).collect::<PyResult<_>>().map(Layout::Columns),
+        }
+    }
+}
+
+/// A tuple that starts with values and their projector, or `None` if they are simply to be copied.
+pub enum BorrowedPart<'py> {
+    Double(Bound<'py, Projector>, Borrowed<'py, f64>),
+    Single(Bound<'py, Projector>, Borrowed<'py, f32>),
+    Copied(PyReadonlyArray2<'py, f64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for BorrowedPart<'py> {
+    type Error = PyErr;
+
+    fn extract(part: pyo3::Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let part = part.cast::<PyTuple>()?;
+        let (values, by): (_, Option<Bound<Projector>>) = (part.get_item(0)?, part.get_item(1)?.extract()?);
+        let Some(by) = by else { return borrow(&values).map(Self::Copied) };
+        match Borrowed::new(&values) {
+            Ok(curves) => Ok(Self::Double(by, curves)),
+            Err(_) => Ok(Self::Single(by, Borrowed::new(&values)?)),
+        }
+    }
+}
+
+pub fn parts_of<'a>(borrowed: &'a [BorrowedPart], count: usize) -> PyResult<Parts<'a>> {
+    let part = |part: &'a BorrowedPart| {
+        Ok(match part {
+            BorrowedPart::Double(by, curves) => {
+                Part::Projected(&by.get().0, Curves::Double(curves.layout()?))
+            }
+            BorrowedPart::Single(by, curves) => {
+                Part::Projected(&by.get().0, Curves::Single(curves.layout()?))
+            }
+            BorrowedPart::Copied(values) => Part::Copied(values.as_array()),
+        })
+    };
+    Parts::new(borrowed.iter().map(part).collect::<PyResult<_>>()?, count).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn fill_table(
+    mut table: PyReadwriteArray2<f64>,
+    parts: Vec<BorrowedPart>,
+    threads: usize,
+) -> PyResult<Vec<f64>> {
+    require_aligned(&table)?;
+    let (py, table) = (table.py(), table.as_array_mut());
+    let parts = parts_of(&parts, table.nrows())?;
+    let fill = || parts.fill(table, threads);
+    if parts.work() < BRIEF { fill() } else { py.detach(fill) }.map_err(to_python)
 }
 
 #[pymethods]
@@ -50,12 +122,5 @@ impl Projector {
             entries,
         );
         built.map(Self).map_err(to_python)
-    }
-
-    fn project(&self, curves: &Bound<PyAny>, out: &Bound<PyArray2<f64>>, threads: usize) -> PyResult<f64> {
-        match curves.cast::<PyArray2<f64>>() {
-            Ok(curves) => self.run(curves, out, threads),
-            Err(_) => self.run(curves.cast::<PyArray2<f32>>()?, out, threads),
-        }
     }
 }
