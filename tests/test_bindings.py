@@ -68,7 +68,7 @@ CALLS = {
     pour: lambda loss: [*table(), places(0, 1, 5), places(0, 4), 2],
     _core.ridge_forms: lambda loss: [np.eye(3), np.ones((2, 3)), 2],
     ridge_sums: lambda loss: [np.ones(6), np.ones(2), np.ones(3)],
-    _core.leave_out: lambda loss: [np.eye(2), places(0, 1), (np.eye(3), 0.1), np.ones((1, 2)), 2],
+    _core.leave_out: lambda loss: [np.eye(2), places(0, 1), (np.eye(3), 0.1), np.ones(3), np.ones((1, 2)), 2],
     _core.minimise: lambda loss: [
         [*table()],
         loss if loss[0] != "squared" else ["huber", 0.0],

@@ -18,6 +18,7 @@ __all__ = [
     "polynomial_moments",
     "polynomial_values",
     "poured_moments",
+    "ranks_below",
     "ridge_forms",
     "ridge_sums",
     "scramble",
@@ -59,7 +60,8 @@ def leave_out(
     system: np.ndarray,
     columns: np.ndarray,
     blocks: list[tuple[np.ndarray, float]],
-    scores: np.ndarray,
+    contrast: np.ndarray,
+    moves: np.ndarray,
     threads: int,
 ) -> None: ...
 def minimise(
@@ -98,4 +100,5 @@ def ridge_forms(root: np.ndarray, weights: np.ndarray, threads: int) -> list[np.
 def ridge_sums(forms: list[np.ndarray], z: np.ndarray, strengths: np.ndarray) -> np.ndarray: ...
 def number_runs(rows: np.ndarray, first: int, longest: float) -> None: ...
 def add_unit_weights(buckets: np.ndarray, table: _Table, retention: float) -> None: ...
+def ranks_below(first: int, count: int, ceiling: float) -> tuple[np.ndarray, np.ndarray]: ...
 def scramble(numbers: np.ndarray) -> np.ndarray: ...

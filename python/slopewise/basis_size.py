@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 
 from slopewise import bases
 from slopewise.design import VALUES, Design
@@ -36,9 +36,13 @@ def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarra
         # Any features fit so few rows. All that can be asked is whether the curves' shapes survive.
         return bool(np.square(fine @ np.linalg.qr(coarsening)[0]).sum() < 0.98 * np.vdot(fine, fine))
     coarse = fine @ coarsening
-    spectrum, vectors = np.linalg.eigh(coarse.T @ coarse)
-    live = spectrum > 1e-13 * spectrum[-1]
-    frame = coarse @ (vectors[:, live] / np.sqrt(spectrum[live]))
+    gram = coarse.T @ coarse
+    root, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-13 * gram.diagonal().max())
+    frame = (
+        coarse[:, pivots[:rank] - 1] @ np.triu(linalg.lapack.dtrtri(root[:rank, :rank])[0])
+        if rank
+        else coarse
+    )
     lost = frame @ (frame.T @ fine)
     lost -= fine
     sizes = np.einsum("ij,ij->i", lost, lost)

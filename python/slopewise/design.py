@@ -88,14 +88,18 @@ class Design:
         return np.unique(np.concatenate([term.columns for term in self.terms]))
 
     @cached_property
+    def _n_values(self) -> int:
+        return sum(len(term.columns) for term in self.terms)
+
+    @cached_property
     def slab_rows(self) -> int:
         """Rows read at a time: a copy of them stays small, and so does the wait for Ctrl-C."""
-        return max(min(8000, SLAB_VALUES // len(self.columns)), 1)
+        return max(min(8000, SLAB_VALUES // self._n_values), 1)
 
     def rows_at_once(self, source: Source, outputs: int) -> int:
         """Rows read at a time where they make no table, but at most ``outputs`` values each."""
         copied = sum(term.copies(source) for term in self.terms) + outputs
-        return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // len(self.columns)), 1)
+        return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // self._n_values), 1)
 
     def find(self, name: str | None) -> tuple[Term, slice]:
         """A term and its features. No name is needed where there is one curve, or one term."""

@@ -56,10 +56,10 @@ class SmoothedFit:
         moments, count = self.learner.moments, self.effective_count
         return design_effect(moments, self.smoother, self.penalties, self.column, scores, count)
 
-    @property
+    @cached_property
     def known(self) -> np.ndarray:
         """Which coefficients the data say something about."""
-        return np.isin(np.arange(len(self.estimate)), self.smoother.columns)
+        return np.bincount(self.smoother.columns, minlength=len(self.estimate)) > 0
 
     @cached_property
     def degrees_of_freedom(self) -> dict[str, float]:

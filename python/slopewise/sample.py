@@ -15,10 +15,6 @@ from slopewise.storage import stored
 SIZE = 2_048
 
 
-def _uniform(first: int, count: int) -> np.ndarray:
-    return _core.scramble(np.arange(first + 2.0**51, first + count + 2.0**51)) * 2.0**-52
-
-
 class Offer(NamedTuple):
     """The rows to keep of some that are to come, their ranks, and the sample's counts afterwards."""
 
@@ -71,14 +67,15 @@ class Sample:
 
     def offer(self, n_rows: int, halflife: float | None, ahead: int) -> Offer:
         """Decides which of the next rows to keep, without seeing them."""
-        ranks, offered = _uniform(self.offered, n_rows), self.offered + n_rows
-        # Rows that are sure to be dropped are not copied. This bound is eleven standard deviations out.
-        ceiling = 1.25 * SIZE / (offered + ahead)
-        if halflife:
-            # A row's chance of being kept halves with its weight.
-            ranks = np.log2(ranks + 1e-300) - np.arange(self.offered, offered) / halflife
-            ceiling = 1 - (offered - 1) / halflife
-        ceiling = min(ceiling, self.ceiling)
+        offered = self.offered + n_rows
+        if not halflife:
+            # Rows that are sure to be dropped are not copied. This bound is eleven standard deviations out.
+            ceiling = min(1.25 * SIZE / (offered + ahead), self.ceiling)
+            return Offer(*_core.ranks_below(self.offered, n_rows, ceiling), ceiling, offered)
+        # A row's chance of being kept halves with its weight.
+        ranks = np.log2(_core.ranks_below(self.offered, n_rows, 1)[1] + 1e-300)
+        ranks -= np.arange(self.offered, offered) / halflife
+        ceiling = min(1 - (offered - 1) / halflife, self.ceiling)
         (picks,) = (ranks < ceiling).nonzero()
         return Offer(picks, ranks[picks], ceiling, offered)
 
@@ -91,7 +88,7 @@ class Sample:
     def merged(self, other: Self) -> Self:
         # Both streams numbered their rows from zero, so the other's ranks are drawn again below its ceiling.
         other = other._tidy
-        ranks = _uniform(self.offered, len(other.rows)) * min(other.ceiling, 1)
+        ranks = _core.ranks_below(self.offered, len(other.rows), 1)[1] * min(other.ceiling, 1)
         ceiling, offered = min(self.ceiling, other.ceiling), self.offered + other.offered
         return type(self)(self.pieces + other.pieces, (*self.ranks, ranks), ceiling, offered)._tidy
 

@@ -116,9 +116,13 @@ class Moments(NamedTuple):
             self.matrix[:size, size + column], self.matrix[size + column, size + column], count, dispersion
         )
 
+    def contrast(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+        """Takes a working row to its residual for one target."""
+        return np.concatenate([-coefficients, np.arange(len(self.matrix) - len(coefficients)) == column])
+
     def residual(self, coefficients: np.ndarray, column: int) -> float:
         """The sum of squared residuals of one target."""
-        contrast = np.r_[-coefficients, np.eye(len(self.matrix) - len(coefficients))[column]]
+        contrast = self.contrast(coefficients, column)
         return float(contrast @ self.matrix @ contrast)
 
 

@@ -16,6 +16,7 @@ from slopewise.learners.base import (
     Sums,
     block_moments,
     effective_count,
+    indices,
     retention,
     value_map,
 )
@@ -187,14 +188,10 @@ class Blocks:
         """The effective number of blocks."""
         return effective_count(self._weights)
 
-    def _block_scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        size = len(coefficients)
-        contrast = np.r_[-coefficients, np.eye(len(self.moments.matrix) - size)[column]]
-        return np.array([fade * (block.matrix[:size] @ contrast) for block, fade in self._live])
-
     def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
         """Vectors whose mean outer product estimates the covariance of the total score."""
-        scores = self._block_scores(coefficients, column)
+        contrast, size = self.moments.contrast(coefficients, column), len(coefficients)
+        scores = np.array([fade * (block.matrix[:size] @ contrast) for block, fade in self._live])
         centred = scores - np.outer(self._weights / self._weights.sum(), scores.sum(0))
         return centred * np.sqrt(len(scores))
 
@@ -204,9 +201,9 @@ class Blocks:
         """Vectors whose mean outer product estimates the covariance of ``centre``."""
         used = smoother.columns
         system = np.ascontiguousarray((smoother.gram + smoother.penalty(weak))[np.ix_(used, used)])
-        moves = np.ascontiguousarray(self._block_scores(centre, column)[:, used])
         blocks = [(block.matrix, fade) for block, fade in self._live]
-        _core.leave_out(system, used.astype(np.uintp), blocks, moves, threads)
+        moves, contrast = np.empty((len(blocks), len(used))), self.moments.contrast(centre, column)
+        _core.leave_out(system, indices(used), blocks, contrast, moves, threads)
         draws = np.zeros((len(moves), len(centre)))
         draws[:, used] = (moves.mean(0) - moves) * np.sqrt(len(moves) - 1)
         return draws

@@ -101,7 +101,7 @@ fn exact(c: &mut Criterion) {
     let block = &sum()[0].0;
     let (blocks, system) = ([(&block[..], 0.01); 100], block);
     measure(c, "exact/jackknife", products(100 * 63 * 63 * 69 / 6), || {
-        jackknife::leave_out(system, &order[..63], &blocks, 63, &mut [1.0; 6300], 1).unwrap();
+        jackknife::leave_out(system, &order[..63], &blocks, &[1.0; 63], &mut [1.0; 6300], 1).unwrap();
     });
 }
 

@@ -1,10 +1,12 @@
 //! The few dense operations that the learners share, on top of faer.
 
 pub use faer::MatRef;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{LltParams, cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::cholesky::llt::solve::solve_in_place;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::solvers::{Llt, Solve};
 use faer::prelude::ReborrowMut;
-use faer::{Accum, Mat, MatMut, Par, Side};
+use faer::{Accum, Auto, Mat, MatMut, Par};
 use pulp::{Arch, Simd, WithSimd};
 
 use crate::error::{Error, Result, require};
@@ -68,16 +70,28 @@ pub fn mirror(mut matrix: MatMut<f64>) {
     }
 }
 
-/// Solves with the lower triangle of a matrix that is positive definite but for rounding or collinearity.
+/// Solves with a matrix that is positive definite but for rounding or collinearity.
 ///
-/// `size[j]` is what the j-th diagonal entry is measured against: a tiny share of it is added, and more if needed.
-pub fn solve_definite(mut matrix: Mat<f64>, size: impl Fn(usize) -> f64, right: MatMut<f64>) -> Result<()> {
+/// Only the lower triangle of `entry` is read. `size(j)` is what the j-th diagonal entry is
+/// measured against: a tiny share of it is added, and more if needed.
+pub fn solve_definite(
+    entry: impl Fn(usize, usize) -> f64,
+    size: impl Fn(usize) -> f64,
+    mut right: MatMut<f64>,
+) -> Result<()> {
+    let side = right.nrows();
+    let mut matrix = Mat::zeros(side, side);
+    // faer's innermost factorisation waits on its own sums, so it is left only small blocks.
+    let parameters = LltParams { recursion_threshold: 32, ..Auto::<f64>::auto() }.into();
+    let mut memory = MemBuffer::new(cholesky_in_place_scratch::<f64>(side, Par::Seq, parameters));
     for share in [1e-13, 1e-10, 1e-7] {
-        for j in 0..matrix.ncols() {
+        for j in 0..side {
+            matrix.col_as_slice_mut(j)[j..].iter_mut().zip(j..).for_each(|(out, i)| *out = entry(i, j));
             matrix[(j, j)] += if size(j) > 0.0 { share * size(j) } else { 1.0 };
         }
-        if let Ok(factor) = Llt::new(matrix.as_ref(), Side::Lower) {
-            factor.solve_in_place(right);
+        let stack = MemStack::new(&mut memory);
+        if cholesky_in_place(matrix.as_mut(), Default::default(), Par::Seq, stack, parameters).is_ok() {
+            solve_in_place(matrix.as_ref(), right.rb_mut(), Par::Seq, stack);
             return Ok(());
         }
     }

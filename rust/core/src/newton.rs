@@ -125,7 +125,7 @@ impl State<'_> {
         let coefficients = &mut self.point[..unknowns * rows.targets()];
         let mut estimate = MatMut::from_column_major_slice_mut(coefficients, unknowns, rows.targets());
         estimate.copy_from(sums.as_ref().get(unknowns.., ..unknowns).transpose());
-        solve_definite(Mat::from_fn(unknowns, unknowns, entry), |j| entry(j, j), estimate)?;
+        solve_definite(entry, |j| entry(j, j), estimate)?;
         Ok(tally)
     }
 

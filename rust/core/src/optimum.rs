@@ -1,6 +1,6 @@
 //! Minimises a loss over rows plus a quadratic, by Newton's method with a line search.
 
-use faer::{Mat, MatMut};
+use faer::MatMut;
 
 use crate::error::{Result, require};
 use crate::linalg::{dot, solve_definite};
@@ -46,9 +46,9 @@ pub fn minimise(
         let row = |i: usize| &moments[i * (size + 1)..][..=size];
         let descent: Vec<f64> =
             (0..size).map(|i| pull[i] + row(i)[size] - dot(&row(i)[..size], at)).collect();
-        let system = Mat::from_fn(size, size, |i, j| row(j)[i] + prior.matrix[j * size + i]);
-        let (mut step, diagonal) = (descent.clone(), |j: usize| row(j)[j] + prior.matrix[j * size + j]);
-        solve_definite(system, diagonal, MatMut::from_column_major_slice_mut(&mut step, size, 1))?;
+        let (mut step, entry) =
+            (descent.clone(), |i: usize, j: usize| row(j)[i] + prior.matrix[j * size + i]);
+        solve_definite(entry, |j| entry(j, j), MatMut::from_column_major_slice_mut(&mut step, size, 1))?;
         let moved = |length: f64| {
             let coefficients = point.iter().zip(&step).map(|(value, step)| value + length * step);
             coefficients.chain(point[size..].iter().copied()).collect::<Vec<f64>>()

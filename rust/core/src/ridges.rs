@@ -1,6 +1,8 @@
 //! Ridge regression at many strengths from one reduction to tridiagonal form, which costs a tenth as much as
 //! finding eigenvectors.
 
+use std::array::from_fn;
+
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::tridiag::{tridiag_in_place, tridiag_in_place_scratch};
 use faer::{Mat, MatMut, MatRef, Par};
@@ -8,6 +10,10 @@ use faer::{Mat, MatMut, MatRef, Par};
 use crate::error::{Result, require};
 use crate::linalg::{add_gram, add_scaled, dot, vectorised};
 use crate::threads;
+
+/// Strengths that are taken together, so that they hide one another's divisions.
+const LANES: usize = 16;
+type Lanes = [f64; LANES];
 
 /// For each row of `weights`, reduces `rootᵀ diag(weights)⁻¹ root`.
 ///
@@ -34,11 +40,10 @@ pub fn reduce(root: MatRef<f64>, weights: MatRef<f64>, threads: usize) -> Result
 ///
 /// Each has a value for every one of the `strengths` λ, which must exceed the rounding errors in G.
 pub fn sums(form: &[f64], z: &[f64], strengths: &[f64]) -> Result<[Vec<f64>; 4]> {
-    let (rank, count) = (z.len(), strengths.len());
-    require(rank > 0 && count > 0 && form.len() == rank * (rank + 1), "the form does not fit the vector")?;
-    let mut z = z.to_vec();
-    let mut sums: [Vec<f64>; 4] = std::array::from_fn(|_| vec![0.0; count]);
-    let mut steps = vec![0.0; 2 * rank * count];
+    let rank = z.len();
+    require(rank > 0 && form.len() == rank * (rank + 1), "the form does not fit the vector")?;
+    let (mut z, mut steps) = (z.to_vec(), vec![[[0.0; LANES]; 2]; rank]);
+    let mut sums: [Vec<f64>; 4] = Default::default();
     vectorised(
         #[inline(always)]
         || {
@@ -48,42 +53,48 @@ pub fn sums(form: &[f64], z: &[f64], strengths: &[f64]) -> Result<[Vec<f64>; 4]>
                 z[j + 1] -= length;
                 add_scaled(&mut z[j + 2..], -length, reflection);
             }
-            // G + λ = L D Lᵀ, for all strengths side by side. The trace is the log-determinant's derivative.
-            let [logs, traces, firsts, seconds] = sums.each_mut().map(|sum| &mut sum[..count]);
-            let mut state = [0.0, 0.0, 0.0, 1.0].map(|value| vec![value; count]);
-            let [inverses, slopes, solved, products] = state.each_mut().map(|own| &mut own[..count]);
-            for (j, step) in steps.chunks_exact_mut(2 * count).enumerate() {
-                let (diagonal, below) =
-                    (form[j * (rank + 1)], if j > 0 { form[j * (rank + 1) - rank] } else { 0.0 });
-                let (factors, scaled) = step.split_at_mut(count);
-                for (i, &strength) in strengths.iter().enumerate() {
-                    factors[i] = below * inverses[i];
-                    let pivot = strength + (diagonal - below * factors[i]).max(0.0);
-                    inverses[i] = pivot.recip();
-                    slopes[i] = 1.0 + factors[i] * factors[i] * slopes[i];
-                    solved[i] = z[j] - factors[i] * solved[i];
-                    let shrinkage = strength * inverses[i];
-                    scaled[i] = shrinkage * solved[i];
-                    products[i] *= shrinkage;
-                    traces[i] += shrinkage * slopes[i];
-                    firsts[i] += scaled[i] * solved[i];
-                }
-                if j % 16 == 15 || j == rank - 1 {
-                    for (log, product) in logs.iter_mut().zip(&mut *products) {
-                        *log -= std::mem::replace(product, 1.0).ln();
-                    }
-                }
-            }
-            solved.fill(0.0);
-            for step in steps.chunks_exact(2 * count).rev() {
-                let (factors, scaled) = step.split_at(count);
-                for i in 0..count {
-                    let value = scaled[i] - solved[i];
-                    seconds[i] += value * value;
-                    solved[i] = factors[i] * value;
-                }
+            for some in strengths.chunks(LANES) {
+                let found = side_by_side(form, &z, from_fn(|i| some[i.min(some.len() - 1)]), &mut steps);
+                sums.iter_mut().zip(found).for_each(|(sum, own)| sum.extend(&own[..some.len()]));
             }
         },
     );
     Ok(sums)
+}
+
+/// Factors the tridiagonal matrix plus each strength as L D Lᵀ. The trace is the log-determinant's derivative.
+#[inline(always)]
+fn side_by_side(form: &[f64], z: &[f64], strengths: Lanes, steps: &mut [[Lanes; 2]]) -> [Lanes; 4] {
+    let [mut logs, mut traces, mut firsts, mut seconds, mut inverses, mut slopes, mut solved] =
+        [[0.0; LANES]; 7];
+    let (rank, mut products) = (z.len(), [1.0; LANES]);
+    for (j, [factors, scaled]) in steps.iter_mut().enumerate() {
+        let (diagonal, own) = (form[j * (rank + 1)], z[j]);
+        let below = if j > 0 { form[j * (rank + 1) - rank] } else { 0.0 };
+        for i in 0..LANES {
+            factors[i] = below * inverses[i];
+            let rest = diagonal - below * factors[i];
+            inverses[i] = (strengths[i] + if rest > 0.0 { rest } else { 0.0 }).recip();
+            slopes[i] = 1.0 + factors[i] * factors[i] * slopes[i];
+            solved[i] = own - factors[i] * solved[i];
+            let shrinkage = strengths[i] * inverses[i];
+            scaled[i] = shrinkage * solved[i];
+            products[i] *= shrinkage;
+            traces[i] += shrinkage * slopes[i];
+            firsts[i] += scaled[i] * solved[i];
+        }
+        // Twenty factors of 1e-15 or more cannot underflow.
+        if j % 20 == 19 || j == rank - 1 {
+            (logs, products) = (from_fn(|i| logs[i] - products[i].ln()), [1.0; LANES]);
+        }
+    }
+    let mut carried = [0.0; LANES];
+    for [factors, scaled] in steps.iter().rev() {
+        for i in 0..LANES {
+            let value = scaled[i] - carried[i];
+            seconds[i] += value * value;
+            carried[i] = factors[i] * value;
+        }
+    }
+    [logs, traces, firsts, seconds]
 }

@@ -7,9 +7,6 @@ use crate::error::{Error, Result, require};
 use crate::projection::Projector;
 use crate::threads;
 
-/// Rows given to a thread at a time, and read down a column at a time.
-const TILE: usize = 512;
-
 /// What goes in some neighbouring columns of a table.
 pub enum Part<'a> {
     Projected(&'a Projector, Curves<'a>),
@@ -80,7 +77,7 @@ impl<'a> Parts<'a> {
                 Part::Projected(_, Curves::Double(Layout::Columns(_)) | Curves::Single(Layout::Columns(_)))
             )
         };
-        if self.parts.iter().any(by_column) { TILE } else { TILE / 4 }
+        if self.parts.iter().any(by_column) { 512 } else { 128 }
     }
 
     /// Fills `tile` with the rows from `first` on, and returns each part's largest magnitude.
@@ -110,11 +107,12 @@ impl<'a> Parts<'a> {
             table.is_empty() || table.ncols() == 1 || table.strides()[1] == 1,
             "the table is not row-major",
         )?;
-        if self.count <= TILE {
+        let step = self.fewest_rows();
+        if self.count <= step {
             return self.write(0, table);
         }
-        let tiles = table.axis_chunks_iter_mut(Axis(0), TILE).enumerate();
-        let peaks = threads::map(threads, self.work(), tiles, |(index, tile)| self.write(index * TILE, tile));
+        let tiles = table.axis_chunks_iter_mut(Axis(0), step).enumerate();
+        let peaks = threads::map(threads, self.work(), tiles, |(index, tile)| self.write(index * step, tile));
         Ok(self.largest(peaks.into_iter().collect::<Result<_>>()?))
     }
 }

@@ -1,6 +1,7 @@
 //! The runs or groups of rows that share their multipliers.
 
 use crate::error::{Result, require};
+use crate::multipliers::mix;
 use crate::rows::{LEADING, Rows};
 
 /// n rows make this many times √n runs.
@@ -34,4 +35,15 @@ pub fn add_weights(buckets: &mut [f64], rows: Rows, retention: f64) -> Result<()
         fade *= retention;
     }
     Ok(())
+}
+
+/// A pseudo-random whole number below 2⁵², which a float holds exactly.
+pub fn scramble(number: u64) -> f64 {
+    (mix(number) >> 12) as i64 as f64
+}
+
+/// Gives each of `count` rows from `first` on a rank between 0 and 1, and returns those below the ceiling.
+pub fn ranks_below(first: u64, count: u32, ceiling: f64) -> (Vec<isize>, Vec<f64>) {
+    let rank = |place: u32| scramble(first.wrapping_add((1 << 51) + u64::from(place))) * f64::EPSILON;
+    (0..count).map(|place| (place as isize, rank(place))).filter(|&(_, rank)| rank < ceiling).unzip()
 }

@@ -183,11 +183,10 @@ proptest! {
     fn leaving_out_solves_the_reduced_system(seed: u64, p in 2..40_usize) {
         let [part, rest] = [seed, !seed].map(|seed| cross_products(&table(seed, 3 * p, p)));
         let (kept, whole) = (s![1.., 1..], 0.5 * &part + &rest);
-        let expected = noise(seed, (1, p)).row(0).to_owned();
-        let (system, mut scores) = (whole.slice(kept).iter().copied().collect::<Vec<_>>(), rest.slice(kept).dot(&expected).to_vec());
-        let columns: Vec<usize> = (1..=p).collect();
-        jackknife::leave_out(&system, &columns, &[(part.as_slice().unwrap(), 0.5)], p + 1, &mut scores, 1).unwrap();
-        assert_close(&scores, &expected);
+        let (system, contrast) = (whole.slice(kept).iter().copied().collect::<Vec<_>>(), noise(seed, (1, p + 1)).row(0).to_owned());
+        let (columns, mut moves) = ((1..=p).collect::<Vec<_>>(), Array1::zeros(p));
+        jackknife::leave_out(&system, &columns, &[(part.as_slice().unwrap(), 0.5)], contrast.as_slice().unwrap(), moves.as_slice_mut().unwrap(), 1).unwrap();
+        assert_close(&rest.slice(kept).dot(&moves), &(0.5 * part.slice(s![1.., ..]).dot(&contrast)));
     }
 
     #[test]

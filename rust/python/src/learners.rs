@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use slopewise_core::loss::{Expander, Loss};
 use slopewise_core::rows::Rows;
-use slopewise_core::{jackknife, kernel_step, moments, multipliers, newton, optimum, units};
+use slopewise_core::{jackknife, kernel_step, moments, newton, optimum, units};
 
 use crate::convert::{slice, slice_mut, to_python};
 use crate::projector::{BorrowedPart, parts_of};
@@ -85,14 +85,15 @@ pub fn leave_out(
     system: PyReadonlyArray2<f64>,
     columns: PyReadonlyArray1<usize>,
     blocks: Vec<(PyReadonlyArray2<f64>, f64)>,
-    mut scores: PyReadwriteArray2<f64>,
+    contrast: PyReadonlyArray1<f64>,
+    mut moves: PyReadwriteArray2<f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let (py, size) = (system.py(), blocks.first().map_or(0, |block| block.0.shape()[0]));
+    let (py, contrast) = (system.py(), slice(&contrast)?);
     let blocks: Vec<_> =
         blocks.iter().map(|(block, factor)| Ok((slice(block)?, *factor))).collect::<PyResult<_>>()?;
-    let (system, columns, scores) = (slice(&system)?, slice(&columns)?, slice_mut(&mut scores)?);
-    py.detach(|| jackknife::leave_out(system, columns, &blocks, size, scores, threads)).map_err(to_python)
+    let (system, columns, moves) = (slice(&system)?, slice(&columns)?, slice_mut(&mut moves)?);
+    py.detach(|| jackknife::leave_out(system, columns, &blocks, contrast, moves, threads)).map_err(to_python)
 }
 
 #[pyfunction]
@@ -171,7 +172,17 @@ pub fn add_unit_weights(mut buckets: PyReadwriteArray1<f64>, table: Table, reten
 /// Maps whole numbers to pseudo-random ones below 2⁵², which a float holds exactly.
 #[pyfunction]
 pub fn scramble<'py>(numbers: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let scrambled =
-        slice(&numbers)?.iter().map(|&number| (multipliers::mix(number as i64 as u64) >> 12) as f64);
+    let scrambled = slice(&numbers)?.iter().map(|&number| units::scramble(number as i64 as u64));
     Ok(PyArray1::from_iter(numbers.py(), scrambled))
+}
+
+#[pyfunction]
+pub fn ranks_below(
+    py: Python<'_>,
+    first: u64,
+    count: u32,
+    ceiling: f64,
+) -> (Bound<'_, PyArray1<isize>>, Bound<'_, PyArray1<f64>>) {
+    let (places, ranks) = units::ranks_below(first, count, ceiling);
+    (places.into_pyarray(py), ranks.into_pyarray(py))
 }

@@ -15,7 +15,7 @@ mod _core {
     #[pymodule_export]
     use crate::learners::{
         add_unit_weights, block_moments, kernel_advance, leave_out, minimise, newton_advance, number_runs,
-        poured_moments, scramble,
+        poured_moments, ranks_below, scramble,
     };
     #[pymodule_export]
     use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
