@@ -7,7 +7,6 @@ Each contender runs in a process of its own. Memory is the peak resident size be
 
 import multiprocessing
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,10 +20,10 @@ from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.pipeline import make_pipeline
 from slopewise import threads
 from slopewise.polynomial.expansions import gram as our_gram
+from timing import seconds
 
 GRID = sw.datasets.GRID
 ROOTS = np.sqrt(np.convolve(np.diff(GRID), [0.5, 0.5]))  # X · ROOTS has ∫XX′ as its dot product
-CLOCK = time.perf_counter
 STRENGTH = 1e-4
 N_TEST = 5_000
 
@@ -79,12 +78,9 @@ def measure(method, count, rough):
     method(X[:1000], y[:1000], new[:5])
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, times = resident("VmRSS"), []
-    for _ in range(3):
-        start = CLOCK()
-        result = method(X, y, new)
-        times.append(CLOCK() - start)
-    return min(times), resident("VmHWM") - before, result, truth, y.std()
+    before, result = resident("VmRSS"), method(X, y, new)
+    peak = resident("VmHWM") - before
+    return seconds(lambda: method(X, y, new)), peak, result, truth, y.std()
 
 
 def contest(title, count, methods, rough=False, same=False):
@@ -93,14 +89,14 @@ def contest(title, count, methods, rough=False, same=False):
     peer = None
     for name, method in methods.items():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            seconds, megabytes, result, truth, spread = pool.submit(measure, method, count, rough).result()
-        peer = peer or (seconds, result)
+            time, megabytes, result, truth, spread = pool.submit(measure, method, count, rough).result()
+        peer = peer or (time, result)
         accuracy = (
             f"differs by {abs(result - peer[1]).max() / spread:.1e} sd"
             if same
             else f"RMSE of the mean {np.sqrt(np.mean((result - truth) ** 2)):.4f}"
         )
-        print(f"  {name:34}{seconds:7.3f} s{peer[0] / seconds:6.1f}x{megabytes:7.0f} MB  {accuracy}")
+        print(f"  {name:34}{time:8.4f} s{peer[0] / time:6.2f}x{megabytes:7.0f} MB  {accuracy}")
 
 
 # A spawned process would otherwise take itself for one worker among many, and use one core.

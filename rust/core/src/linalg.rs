@@ -1,6 +1,8 @@
 //! The few dense operations that the learners share, on top of faer.
 
 pub use faer::MatRef;
+use std::array::from_fn;
+
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{LltParams, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::cholesky::llt::solve::solve_in_place;
@@ -62,11 +64,44 @@ pub fn add_gram(out: MatMut<f64>, columns: MatRef<f64>, threads: usize) {
     });
 }
 
+/// Sets `out` to the transpose of `from`. Both are column-major.
+pub fn transpose(mut out: MatMut<f64>, from: MatRef<f64>) {
+    assert!(out.shape() == from.transpose().shape() && out.row_stride() == 1 && from.row_stride() == 1);
+    let (rows, columns) = (out.nrows() / 4 * 4, out.ncols() / 4 * 4);
+    vectorised(
+        #[inline(always)]
+        || {
+            for j in (0..columns).step_by(4) {
+                for i in (0..rows).step_by(4) {
+                    // SAFETY: this square of four lies within both matrices, whose columns are contiguous.
+                    unsafe {
+                        let square: [[f64; 4]; 4] =
+                            from_fn(|k| from.ptr_inbounds_at(j, i + k).cast::<[f64; 4]>().read());
+                        for k in 0..4 {
+                            out.rb_mut()
+                                .ptr_inbounds_at_mut(i, j + k)
+                                .cast::<[f64; 4]>()
+                                .write(square.map(|own| own[k]));
+                        }
+                    }
+                }
+            }
+        },
+    );
+    out.rb_mut().get_mut(rows.., ..).copy_from(from.transpose().get(rows.., ..));
+    out.get_mut(.., columns..).copy_from(from.transpose().get(.., columns..));
+}
+
 /// Copies the lower triangle over the upper one.
 pub fn mirror(mut matrix: MatMut<f64>) {
-    for j in 1..matrix.ncols() {
-        let (left, right) = matrix.rb_mut().split_at_col_mut(j);
-        right.col_mut(0).subrows_mut(0, j).copy_from(left.as_ref().row(j).transpose());
+    while matrix.ncols() > 1 {
+        let side = matrix.ncols().min(4);
+        let (mut square, right, below, corner) = matrix.split_at_mut(side, side);
+        for (i, j) in (1..side).flat_map(|j| (0..j).map(move |i| (i, j))) {
+            square[(i, j)] = square[(j, i)];
+        }
+        transpose(right, below.as_ref());
+        matrix = corner;
     }
 }
 

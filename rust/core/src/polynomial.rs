@@ -4,11 +4,13 @@ use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::error::{Result, require};
-use crate::linalg::{add_gram, add_product, matrix, mirror, panels, vectorised};
+use crate::linalg::{add_gram, add_product, matrix, mirror, panels, transpose, vectorised};
 use crate::threads;
 
 /// The side of a square of the Gram matrix that is still in cache when the polynomial is applied to it.
 const TILE: usize = 192;
+/// Few enough curves that faer multiplies by them as they lie, and a whole number of its register tiles.
+const PANEL: usize = 48;
 /// Curves expanded at a time for their moments.
 const DEPTH: usize = 384;
 /// Curves expanded at a time for their values.
@@ -79,6 +81,10 @@ pub fn gram(scores: Scores, powers: Powers, out: &mut [f64], threads: usize) -> 
     let count = scores.nrows();
     matrix(out, count, count)?;
     let work = out.len().saturating_mul(scores.ncols() / 2 + 8);
+    // Threads that first touch one fresh page together would each have the system clear it.
+    threads::map(threads, work, out.chunks_mut(1 << 20), |run| {
+        run.iter_mut().step_by(512).for_each(|own| *own = 0.0)
+    });
     // A task owns the strip below one diagonal square, and the strip to its right that mirrors it.
     let (mut rest, mut strips) = (MatMut::from_column_major_slice_mut(out, count, count), Vec::new());
     for first in (0..count).step_by(TILE) {
@@ -93,11 +99,17 @@ pub fn gram(scores: Scores, powers: Powers, out: &mut [f64], threads: usize) -> 
         add_gram(square.rb_mut(), own, 1);
         mirror(square.rb_mut());
         powers.apply_to(square);
+        let packed: Vec<_> = (0..own.nrows())
+            .step_by(PANEL)
+            .map(|at| own.subrows(at, PANEL.min(own.nrows() - at)).to_owned())
+            .collect();
         for start in (0..later.nrows()).step_by(TILE) {
             let height = TILE.min(later.nrows() - start);
-            let mut tile = below.rb_mut().subrows_mut(start, height);
-            powers.of_products(tile.rb_mut(), later.subrows(start, height), own);
-            right.rb_mut().subcols_mut(start, height).copy_from(tile.rb().transpose());
+            for (index, own) in packed.iter().enumerate() {
+                let mut tile = right.rb_mut().submatrix_mut(index * PANEL, start, own.nrows(), height);
+                powers.of_products(tile.rb_mut(), own.as_ref(), later.subrows(start, height));
+                transpose(below.rb_mut().submatrix_mut(start, index * PANEL, height, own.nrows()), tile.rb());
+            }
         }
     });
     Ok(())
