@@ -178,8 +178,9 @@ def label_text(label: Any) -> str | None:
 def distinct_labels(labels: np.ndarray) -> tuple[list[str | None], np.ndarray]:
     """The spelling of each distinct label, and for each row the index of its own."""
     if labels.dtype == object or isinstance(labels, np.ma.MaskedArray):
-        index: dict[Any, int] = {}
-        codes = np.array([index.setdefault(label, len(index)) for label in labels.tolist()], dtype=int)
+        values = labels.tolist()
+        index = {label: code for code, label in enumerate(dict.fromkeys(values))}
+        codes = np.fromiter(map(index.__getitem__, values), int, len(values))
         return [label_text(label) for label in index], codes
     distinct, codes = np.unique(labels, return_inverse=True)
     return [label_text(label) for label in distinct], codes

@@ -139,15 +139,24 @@ class Solution:
     def predictors(self, source: Source, threads: int) -> np.ndarray:
         """The linear predictors, of shape (n_rows, n_outputs)."""
         terms, total = self.design.terms, np.empty((source.shape[0], len(self.intercepts)))
-        for rows in slabs(len(total), self.design.rows_at_once(source, len(terms) * total.shape[1])):
+        most = self.design.slab_rows
+        if len(total) > most:
+            most = self.design.rows_at_once(source, len(terms) * total.shape[1])
+        for rows in slabs(len(total), most):
+            if len(terms) == 1:
+                fill(
+                    total[rows],
+                    [self._products[0](terms[0].read(source, rows, None, threads))],
+                    rows,
+                    None,
+                    threads,
+                )
+                continue
             pairs = zip(terms, self._products, strict=True)
             parts = [times(term.read(source, rows, None, threads)) for term, times in pairs]
-            if len(terms) == 1:
-                fill(total[rows], parts, rows, None, threads)
-            else:
-                each = np.empty((rows.stop - rows.start, len(terms), total.shape[1]))
-                fill(each.reshape(len(each), -1), parts, rows, None, threads)
-                np.einsum("itk->ik", each, out=total[rows])
+            each = np.empty((rows.stop - rows.start, len(terms), total.shape[1]))
+            fill(each.reshape(len(each), -1), parts, rows, None, threads)
+            np.einsum("itk->ik", each, out=total[rows])
         total += self.intercepts
         return total
 

@@ -1,6 +1,7 @@
 """The life of a stream: rows are held through a warm-up, and afterwards handed to a learner in tiles."""
 
 from dataclasses import dataclass, field, replace
+from operator import gt
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from slopewise import _core, basis_size, screening
 from slopewise.design import VALUES, Design, mapped_rows
 from slopewise.features import CurveTerm, Kept, Part, fill, refusal, row_number
-from slopewise.inputs import Chunk
+from slopewise.inputs import ArraySource, Chunk
 from slopewise.learned import Learned
 from slopewise.learners.newton import TILE, tile_rows
 from slopewise.limits import MAX_MAGNITUDE
@@ -105,32 +106,34 @@ class Stream:
         held[: self.n_held] = self.held[: self.n_held]
         self.held = held
 
-    def _prepare_append(self) -> tuple[Any, ...]:
-        term, *others = self.design.terms
-        plain = isinstance(term, CurveTerm) and not (
-            others or term.preprocess or self.grouped or self.recipe.step
-        )
-        if not plain or self.n_targets > 1 or not np.array_equal(term.columns, np.arange(len(term.columns))):
+    def _prepare_append(self, n_columns: int) -> tuple[Any, ...]:
+        if self.grouped or self.recipe.step or self.n_targets > 1:
             return 0, None, None, None
-        assert isinstance(term, CurveTerm)
         room = min(self.n_held + self._until_event(), self._tile if self.learned else self.checkpoint) - 1
         self._reserve(max(room, self.n_held))
         self.held[self.n_held :, : VALUES + 1] = *ORDINARY, self.design.intercept
-        return room, term.projector, self.held[:, VALUES + 1 : -1], self.held[:, -1]
+        term, *others = self.design.terms
+        projector = None
+        if isinstance(term, CurveTerm) and not (others or term.preprocess):
+            projector = term.projector if np.array_equal(term.columns, np.arange(n_columns)) else None
+        return room, projector, self.held[:, VALUES + 1 : -1], self.held[:, -1]
 
     def append(self, X: np.ndarray, targets: Any, size: float) -> bool:
         """The short way in, for a few plain rows with targets up to ``size``. Says if it was taken."""
         if self._quick is None:
-            self._quick = self._prepare_append()
+            self._quick = self._prepare_append(X.shape[1])
         room, projector, features, column = self._quick
         start, stop = self.n_held, self.n_held + len(targets)
-        if stop > room or not size <= self.ceilings[1]:
+        if stop > room or not size <= self.ceilings[-1]:
             return False
         try:
-            if _core.fill_table(features[start:stop], [(X, projector)], 1)[0] > self.ceilings[0]:
+            parts: Any = [(X, projector)]
+            if projector is None:
+                parts = self.design.parts(ArraySource(X, mixed=True), slice(0, len(X)), None, 1)[1:]
+            if any(map(gt, _core.fill_table(features[start:stop], parts, 1), self.ceilings)):
                 return False
         except (TypeError, ValueError):
-            return False  # the long way says what is wrong
+            return False  # the long way says what is wrong, or learns the new level
         column[start:stop] = targets
         self.n_held, self.seen = stop, self.seen + stop - start
         return True
@@ -258,6 +261,9 @@ class Stream:
         if self.basis_is_chosen:
             self.recipe.refuse_oversize(design.size, self.n_targets)
         matrix = self.design.map_to(design)
+        if np.array_equal(matrix, np.eye(len(matrix))):
+            self.design = design
+            return
         # A coarser spline gathers more of a curve.
         for part, place in enumerate(self.design.places):
             self.ceilings[part] *= max(abs(matrix[place]).sum(0).max(initial=0), 1)

@@ -65,8 +65,10 @@ class Blocks:
         matrix = new.matrix + (old.matrix if fade == 1 else fade * old.matrix)
         return Block(matrix, new.weight + fade * old.weight, a.n_rows + b.n_rows, new.stamp)
 
-    def _gather(self, pairs: Iterable[tuple[int, Block]], modulus: int | None) -> dict[int, Block]:
-        keyed: dict[int, Block] = {}
+    def _gather(
+        self, keyed: dict[int, Block], pairs: Iterable[tuple[int, Block]], modulus: int | None = None
+    ) -> dict[int, Block]:
+        keyed = dict(keyed)
         for key, block in pairs:
             key = key % modulus if modulus else key
             keyed[key] = self._join(keyed[key], block) if key in keyed else block
@@ -107,9 +109,9 @@ class Blocks:
         order, keys, edges = np.arange(n_rows), np.empty(0, int), blocks.serial_edges(n_keyed, n_rows)
         if n_keyed:
             keys, most = batch.rows[:n_keyed, KEY].astype(np.int64), most_blocks(size)
-            if self.folded or len(np.union1d(keys, list(self.keyed))) > most:
-                keys = keys % most
-                blocks = replace(blocks, keyed=self._gather(self.keyed.items(), most), folded=True)
+            if not self.folded and len(np.union1d(keys, list(self.keyed))) > most:
+                blocks = replace(blocks, keyed=self._gather({}, self.keyed.items(), most), folded=True)
+            keys = (keys % most).astype(np.uint8) if blocks.folded else keys  # bytes sort by counting
             order[:n_keyed] = np.argsort(keys, kind="stable")
             keys, starts = np.unique(keys[order[:n_keyed]], return_index=True)
             edges = np.concatenate([starts, edges])
@@ -125,7 +127,7 @@ class Blocks:
             self.keyed,
         )
         if keys:
-            keyed = self._gather([*keyed.items(), *zip(keys, new, strict=False)], None)
+            keyed = self._gather(keyed, zip(keys, new, strict=False))
         serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], self.span)
         while len(serial) > most_blocks(
             size
@@ -139,7 +141,7 @@ class Blocks:
         both = replace(self, serial=tuple(self._regroup(self.serial + other.serial, span)), span=span)
         folded = self.folded or other.folded or len(self.keyed | other.keyed) > most_blocks(size)
         keyed = self._gather(
-            [*self.keyed.items(), *other.keyed.items()], most_blocks(size) if folded else None
+            {}, [*self.keyed.items(), *other.keyed.items()], most_blocks(size) if folded else None
         )
         seen, tally = self.seen + other.seen, self.tally + other.tally
         return replace(both.with_room(0, size), keyed=keyed, folded=folded, seen=seen, tally=tally)

@@ -13,9 +13,12 @@ use crate::multipliers::{Law, Multipliers, mix};
 use crate::optimum::{Quadratic, minimise};
 use crate::replicas::Replicas;
 use crate::rows::Rows;
+use crate::threads;
 
 /// The furthest that one step may move a row's predictor: in log-odds or log-counts, or else in scales.
 const REACH: f64 = 2.0;
+/// Numbers that the tiles being worked on may take up.
+const IN_CACHE: usize = 400_000;
 
 pub struct State<'a> {
     /// Cross-products of all working rows.
@@ -48,103 +51,189 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
     require(state.moments.len() == size * size, "the moments do not fit the table")?;
     require(settings.ridge.len() == unknowns * unknowns, "the ridge does not fit the table")?;
     require(state.replicas.len().is_multiple_of(estimated), "the replicas do not fit the table")?;
-    let mut scratch = vec![0.0; tile.min(rows.count()) * loss.outputs() * size];
-    let (mut trail, mut faded) = (Vec::new(), Vec::new());
-
-    for mut rows in rows.tiles(tile) {
-        let mut count = state.point[estimated + 1] + rows.count() as f64;
-        if retention != 1.0 {
-            let fade = retention.powf(rows.count() as f64);
-            let sums = state.moments.iter_mut().chain(&mut *state.replicas).chain(&mut *state.tally);
-            sums.for_each(|sum| *sum *= fade);
-            count = state.point[estimated + 1] * fade + (1.0 - fade) / (1.0 - retention);
-            rows = rows.faded(retention, &mut faded);
-        }
-        state.point[estimated + 1] = count;
-        let working = &mut scratch[..rows.count() * loss.outputs() * size];
-
-        let diagonal = |moments: &[f64]| (0..unknowns).map(|j| moments[j * (size + 1)]).collect::<Vec<_>>();
-        let known = diagonal(state.moments);
-        let earlier = (loss != Loss::Squared).then(|| state.moments.to_vec());
+    let count = state.replicas.len() / estimated;
+    // Under squared loss no step waits for the estimate before it, so threads can take several at once.
+    let together =
+        if loss == Loss::Squared { (IN_CACHE / size / tile.saturating_add(size)).clamp(2, 16) } else { 1 };
+    let (mut trail, mut copies) = (Vec::new(), vec![Vec::new(); together]);
+    for rows in rows.tiles(tile.saturating_mul(together)) {
+        let work = 4 * size * size * rows.count();
+        let tiles = rows.tiles(tile).zip(&mut copies);
+        let tiles: Vec<Rows> = tiles
+            .map(|(rows, copy)| if retention == 1.0 { rows } else { rows.faded(retention, copy) })
+            .collect();
+        let inner = if tiles.len() == 1 { settings.threads } else { 1 };
         let mut around = state.point.to_vec();
-        let mut tally = state.step(&rows, &around, working, settings)?;
-        if let Some(earlier) = earlier.filter(|_| overreaches(&rows, loss, &around, state.point)) {
-            // The expansion does not hold that far out: find the tile's own optimum, and expand there.
-            state.moments.copy_from_slice(&earlier);
-            let sums = MatRef::from_column_major_slice(&earlier, size, size);
-            let entry = |k: usize| sums[((k / unknowns).max(k % unknowns), (k / unknowns).min(k % unknowns))];
-            let matrix: Vec<f64> = settings.ridge.iter().enumerate().map(|(k, own)| own + entry(k)).collect();
-            let linear: Vec<f64> = (0..unknowns).map(|j| sums[(unknowns, j)]).collect();
-            let prior = Quadratic { matrix: &matrix, linear: &linear };
-            if !minimise(rows, loss, &mut around, &prior, (500, 1e-6), settings.threads)? {
-                return Err(Error::Unstable);
+        around[estimated + 1] = counted(around[estimated + 1], tiles[0].count(), retention);
+        let expanded =
+            threads::map(settings.threads, work, tiles, |rows| Tile::expand(rows, loss, &around, inner));
+        let steps: Vec<Step> = expanded
+            .into_iter()
+            .map(|tile| state.absorb(tile, settings, &mut trail))
+            .collect::<Result<_>>()?;
+        let moves = threads::try_map(settings.threads, work, steps, |step| step.finish(settings, count > 0))?;
+        for (estimates, fade, pushes) in moves {
+            state.point[..estimated].copy_from_slice(&estimates);
+            if fade != 1.0 {
+                state.replicas.iter_mut().for_each(|sum| *sum *= fade);
             }
-            tally = state.step(&rows, &around, working, settings)?;
-        }
-        trail.extend(around);
-        add_scaled(state.tally, 1.0, &tally.to_array());
-        state.point[estimated] = next_scale(loss, state.point[estimated], &rows, tally, state.tally[0]);
-        // Residuals after the step are too small by the rows' mean leverage.
-        let leverage = (rows.features as f64 / count).min(0.5);
-        state.perturb(&rows, working, settings, |i| rows.row(i).key, (1.0 - leverage).sqrt().recip());
-
-        // A tile that brings much of what is known of some feature, such as a new level or a sensor that has
-        // woken, has its runs' scores fitted away. That share of the variance is restored row by row.
-        let shares = known.iter().zip(diagonal(state.moments)).map(|(before, after)| 1.0 - before / after);
-        let share = shares.fold(0.0, f64::max);
-        if share > 0.11_f64.max(2.1 * tally.weight / state.tally[0]) {
-            let first = mix(rows.row(0).key ^ mix(count as u64));
-            state.perturb(&rows, working, settings, |i| first.wrapping_add(i as u64), share.sqrt());
+            for Push { keys, scores, factor } in pushes {
+                let values = MatMut::from_column_major_slice_mut(state.replicas, count, estimated);
+                Replicas {
+                    values,
+                    first: 0,
+                    multipliers: Multipliers { law: Law::Sign, seed: settings.seed },
+                }
+                .advance(
+                    MatRef::from_column_major_slice(&scores, estimated, keys.len()),
+                    |step| keys[step],
+                    &mut vec![0.0; keys.len() * count],
+                    |_, _, own| own.fill(factor),
+                );
+            }
         }
     }
     mirror(MatMut::from_column_major_slice_mut(state.moments, size, size));
     Ok(trail)
 }
 
+/// Rows with their expansion around some point.
+struct Tile<'a> {
+    rows: Rows<'a>,
+    /// The length of a working row.
+    size: usize,
+    working: Vec<f64>,
+    /// The lower triangle of the working rows' cross-products, and later of all rows' so far.
+    moments: Vec<f64>,
+    tally: Tally,
+}
+
+/// A tile that the moments have taken in.
+struct Step<'a> {
+    tile: Tile<'a>,
+    /// The estimate after the step, if it has been needed already.
+    estimates: Option<Vec<f64>>,
+    /// What is left of the earlier rows' weights.
+    fade: f64,
+    /// The count of rows so far, as they fade.
+    count: f64,
+    /// The share of the variance that has to be restored row by row.
+    unseen: Option<f64>,
+}
+
+/// The summed scores of each run of rows that share a key, for the replicas to add times `factor`.
+struct Push {
+    keys: Vec<u64>,
+    scores: Vec<f64>,
+    factor: f64,
+}
+
+/// The count of rows, as they fade, after some more.
+fn counted(count: f64, more: usize, retention: f64) -> f64 {
+    let fade = retention.powf(more as f64);
+    count * fade + if retention == 1.0 { more as f64 } else { (1.0 - fade) / (1.0 - retention) }
+}
+
 impl State<'_> {
-    /// Adds the rows' expansion to the moments, and moves the estimate to the new minimum.
-    fn step(
+    /// Adds a tile to the moments and the tally, and notes in `trail` where it was expanded.
+    fn absorb<'a>(
         &mut self,
-        rows: &Rows,
-        around: &[f64],
-        working: &mut [f64],
+        mut tile: Tile<'a>,
         settings: &Settings,
-    ) -> Result<Tally> {
-        let (expander, mut tally) = (Expander::at(settings.loss, around), Tally::default());
+        trail: &mut Vec<f64>,
+    ) -> Result<Step<'a>> {
+        let Settings { loss, retention, threads, .. } = *settings;
+        let (rows, size, estimated) = (tile.rows, tile.size, self.point.len() - 2);
+        let (unknowns, fade) = (size - rows.targets(), retention.powf(rows.count() as f64));
+        if fade != 1.0 {
+            self.moments.iter_mut().chain(&mut *self.tally).for_each(|sum| *sum *= fade);
+        }
+        let count = counted(self.point[estimated + 1], rows.count(), retention);
+        self.point[estimated + 1] = count;
+        add_scaled(&mut tile.moments, 1.0, self.moments);
+
+        let mut around = self.point.to_vec();
+        let mut estimates = (loss != Loss::Squared).then(|| tile.solve(settings.ridge)).transpose()?;
+        if estimates.as_ref().is_some_and(|after| overreaches(&rows, loss, &around, after)) {
+            // The expansion does not hold that far out: find the tile's own optimum, and expand there.
+            let sums = MatRef::from_column_major_slice(self.moments, size, size);
+            let entry = |k: usize| sums[((k / unknowns).max(k % unknowns), (k / unknowns).min(k % unknowns))];
+            let matrix: Vec<f64> = settings.ridge.iter().enumerate().map(|(k, own)| own + entry(k)).collect();
+            let linear: Vec<f64> = (0..unknowns).map(|j| sums[(unknowns, j)]).collect();
+            let prior = Quadratic { matrix: &matrix, linear: &linear };
+            if !minimise(rows, loss, &mut around, &prior, (500, 1e-6), threads)? {
+                return Err(Error::Unstable);
+            }
+            tile = Tile::expand(rows, loss, &around, threads);
+            add_scaled(&mut tile.moments, 1.0, self.moments);
+            estimates = Some(tile.solve(settings.ridge)?);
+        }
+        trail.extend(around);
+        add_scaled(self.tally, 1.0, &tile.tally.to_array());
+        self.point[estimated] = next_scale(loss, self.point[estimated], &rows, tile.tally, self.tally[0]);
+
+        // A tile that brings much of what is known of some feature, such as a new level or a sensor that has
+        // woken, has its runs' scores fitted away.
+        let shares = (0..unknowns).map(|j| 1.0 - self.moments[j * (size + 1)] / tile.moments[j * (size + 1)]);
+        let least = 0.11_f64.max(2.1 * tile.tally.weight / self.tally[0]);
+        let unseen = Some(shares.fold(0.0, f64::max)).filter(|&share| share > least);
+        self.moments.copy_from_slice(&tile.moments);
+        Ok(Step { tile, estimates, fade, count, unseen })
+    }
+}
+
+impl Step<'_> {
+    /// The estimate after this step, the replicas' fading, and what they are to add.
+    fn finish(self, settings: &Settings, has_replicas: bool) -> Result<(Vec<f64>, f64, Vec<Push>)> {
+        let Self { tile, estimates, fade, count, unseen } = self;
+        let (estimates, rows) = (estimates.map_or_else(|| tile.solve(settings.ridge), Ok)?, tile.rows);
+        let mut pushes = Vec::new();
+        if has_replicas {
+            // Residuals after the step are too small by the rows' mean leverage.
+            let leverage = (rows.features as f64 / count).min(0.5);
+            pushes.push(tile.push(&estimates, |i| rows.row(i).key, (1.0 - leverage).sqrt().recip()));
+            let first = mix(rows.row(0).key ^ mix(count as u64));
+            pushes.extend(
+                unseen.map(|share| tile.push(&estimates, |i| first.wrapping_add(i as u64), share.sqrt())),
+            );
+        }
+        Ok((estimates, fade, pushes))
+    }
+}
+
+impl<'a> Tile<'a> {
+    fn expand(rows: Rows<'a>, loss: Loss, around: &[f64], threads: usize) -> Self {
+        let (expander, mut tally) = (Expander::at(loss, around), Tally::default());
+        let (size, count) = (expander.size(&rows), rows.count() * loss.outputs());
+        let (mut working, mut moments) = (vec![0.0; count * size], vec![0.0; size * size]);
         vectorised(
             #[inline(always)]
-            || expander.expand(rows, 0..rows.count(), working, &mut tally),
+            || expander.expand(&rows, 0..rows.count(), &mut working, &mut tally),
         );
-        let size = expander.size(rows);
-        let unknowns = size - rows.targets();
-        let mut sums = MatMut::from_column_major_slice_mut(self.moments, size, size);
-        let columns = MatRef::from_column_major_slice(working, size, working.len() / size);
-        add_gram(sums.as_mut(), columns, settings.threads);
-
-        let entry = |i: usize, j: usize| sums[(i, j)] + settings.ridge[j * unknowns + i];
-        let coefficients = &mut self.point[..unknowns * rows.targets()];
-        let mut estimate = MatMut::from_column_major_slice_mut(coefficients, unknowns, rows.targets());
-        estimate.copy_from(sums.as_ref().get(unknowns.., ..unknowns).transpose());
-        solve_definite(entry, |j| entry(j, j), estimate)?;
-        Ok(tally)
+        let columns = MatRef::from_column_major_slice(&working, size, count);
+        add_gram(MatMut::from_column_major_slice_mut(&mut moments, size, size), columns, threads);
+        Self { rows, size, working, moments, tally }
     }
 
-    /// Sums the scores of each run of rows that share a key, and hands them to the replicas.
-    fn perturb(
-        &mut self,
-        rows: &Rows,
-        working: &[f64],
-        settings: &Settings,
-        key: impl Fn(usize) -> u64,
-        factor: f64,
-    ) {
-        let (estimates, outputs) = (&self.point[..self.point.len() - 2], settings.loss.outputs());
-        let (count, unknowns) = (self.replicas.len() / estimates.len(), outputs * rows.features);
-        if count == 0 {
-            return;
-        }
-        let (targets, size) = (rows.targets(), unknowns + rows.targets());
-        let columns = MatRef::from_column_major_slice(working, size, working.len() / size);
+    /// The minimum of the moments, for each target in turn.
+    fn solve(&self, ridge: &[f64]) -> Result<Vec<f64>> {
+        let (size, targets) = (self.size, self.rows.targets());
+        let unknowns = size - targets;
+        let entry = |i: usize, j: usize| self.moments[j * size + i] + ridge[j * unknowns + i];
+        let cross = |k: usize| self.moments[k % unknowns * size + unknowns + k / unknowns];
+        let mut estimates: Vec<f64> = (0..unknowns * targets).map(cross).collect();
+        solve_definite(
+            entry,
+            |j| entry(j, j),
+            MatMut::from_column_major_slice_mut(&mut estimates, unknowns, targets),
+        )?;
+        Ok(estimates)
+    }
+
+    fn push(&self, estimates: &[f64], key: impl Fn(usize) -> u64, factor: f64) -> Push {
+        let Self { rows, size, working, .. } = self;
+        let (targets, unknowns) = (rows.targets(), size - rows.targets());
+        let columns = MatRef::from_column_major_slice(working, *size, working.len() / size);
         let (features, observed) = columns.split_at_row(unknowns);
         let mut residuals = observed.to_owned();
         let negated = Mat::from_fn(targets, unknowns, |k, j| -estimates[k * unknowns + j]);
@@ -155,19 +244,13 @@ impl State<'_> {
         for run in all_keys.chunk_by(|a, b| a == b) {
             keys.push(run[0]);
             scores.resize(keys.len() * estimates.len(), 0.0);
-            let (own, length) = (&mut scores[(keys.len() - 1) * estimates.len()..], run.len() * outputs);
+            let (own, length) =
+                (&mut scores[(keys.len() - 1) * estimates.len()..], run.len() * unknowns / rows.features);
             let own = MatMut::from_column_major_slice_mut(own, unknowns, targets);
             add_product(own, features.subcols(first, length), residuals.subcols(first, length).transpose());
             first += length;
         }
-        let values = MatMut::from_column_major_slice_mut(self.replicas, count, estimates.len());
-        Replicas { values, first: 0, multipliers: Multipliers { law: Law::Sign, seed: settings.seed } }
-            .advance(
-                MatRef::from_column_major_slice(&scores, estimates.len(), keys.len()),
-                |step| keys[step],
-                &mut vec![0.0; keys.len() * count],
-                |_, _, own| own.fill(factor),
-            );
+        Push { keys, scores, factor }
     }
 }
 
