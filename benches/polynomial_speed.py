@@ -9,7 +9,6 @@ import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import slopewise as sw
@@ -20,7 +19,7 @@ from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.pipeline import make_pipeline
 from slopewise import threads
 from slopewise.polynomial.expansions import gram as our_gram
-from timing import seconds
+from timing import peak_megabytes, seconds
 
 GRID = sw.datasets.GRID
 ROOTS = np.sqrt(np.convolve(np.diff(GRID), [0.5, 0.5]))  # X · ROOTS has ∫XX′ as its dot product
@@ -67,19 +66,10 @@ def gram_of_theirs(X, y, new, step):
     return polynomial_kernel(X[:, ::step].copy(), degree=2, gamma=1, coef0=0.5)[0] + 0.75
 
 
-def resident(field):
-    status = Path("/proc/self/status")
-    lines = status.read_text().splitlines() if status.exists() else []
-    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith(field)), np.nan)
-
-
 def measure(method, count, rough):
     X, y, new, truth = data(count, rough)
     method(X[:1000], y[:1000], new[:5])
-    if sys.platform == "linux":
-        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, result = resident("VmRSS"), method(X, y, new)
-    peak = resident("VmHWM") - before
+    peak, result = peak_megabytes(lambda: method(X, y, new)), method(X, y, new)
     return seconds(lambda: method(X, y, new)), peak, result, truth, y.std()
 
 

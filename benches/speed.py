@@ -14,14 +14,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
-import psutil
 import slopewise as sw
 from accuracy import pls, ridge
 from peers import HAS_MGCV, mgcv
 from reference import sobolev_kernel, trapezoid_weights
 from scipy import special
 from sklearn.linear_model import LogisticRegressionCV, Ridge, SGDClassifier, SGDRegressor
-from timing import compare, seconds
+from timing import compare, resident, seconds
 
 
 @cache
@@ -146,9 +145,25 @@ def exact():
             "RidgeCV": (lambda X=X, y=y: ridge().fit(X, y), None),
         }
         compare(f"exact fit and band, {shape[0]} x {shape[1]}", fit_and_band(X, y), peers)
-    X, y = data(100_000, 1440)
-    compare("exact fit and band, 100,000 x 1,440", fit_and_band(X, y), {"X @ v": (lambda: X @ X[0], 0.5)})
-    data.cache_clear()
+    for shape, target in ((100_000, 1440), 0.5), ((20_000, 10_000), None), ((130_000, 777), None):
+        X, y = data(*shape)
+        peers = {"X @ v": (lambda X=X: X @ X[0], target), **sgd_peers(X, y, len(X))}
+        compare(f"exact fit and band, {shape[0]:,} x {shape[1]:,}", fit_and_band(X, y), peers)
+        data.cache_clear()
+
+
+def many():
+    """Fits and bands, and predictions, on up to ten million curves in memory."""
+    for copies, n_points in (10, 200), (100, 24):
+        X, y = (np.concatenate([own] * copies) for own in data(100_000, n_points))
+        y += 0.1 * np.random.default_rng(1).standard_normal(len(y))
+        size, peers = f"{len(X):,} x {n_points}", sgd_peers(X, y, len(X))
+        for kind in sw.FunctionalRegressor, sw.FunctionalSGDRegressor:
+            compare(f"{kind.__name__} and band, {size}", lambda k=kind, X=X, y=y: k().fit(X, y).band(), peers)
+        model = sw.FunctionalRegressor().fit(X, y)
+        compare(
+            f"predict, {size}", lambda m=model, X=X: m.predict(X), {"X @ v": (lambda X=X: X @ X[0], None)}
+        )
 
 
 def terms():
@@ -175,20 +190,31 @@ def terms():
         sgd_peers(X, y, 1000, None),
         len(X),
     )
+    ours = streamed(lambda: sw.FunctionalSGDRegressor(terms=eight), X[:5000], y[:5000], 1)
+    compare("SGD, 8 terms, one row a call", ours, sgd_peers(X[:5000], y[:5000], 1), 5000)
 
 
 def layouts():
     X, y = data(100_000)
-    model, plain = sw.FunctionalRegressor().fit(X, y), seconds(fit_and_band(X, y))
+    model, plain = sw.FunctionalRegressor().fit(X, y), fit_and_band(X, y)
     compare("predict, 100,000 x 200", lambda: model.predict(X), {"X @ v": (lambda: X @ X[0], 1 / 1.5)})
     held = {
         "float32": X.astype(np.float32),
         "Fortran order": np.asfortranarray(X),
         "pandas": pd.DataFrame(X),
         "polars": pl.DataFrame(X),
+        "Arrow": pl.DataFrame(X).to_arrow(),
     }
     for name, own in held.items():
         compare(f"exact fit and band, {name}", fit_and_band(own, y), {"C-ordered float64": (plain, 1 / 1.5)})
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.02, np.nan, X)
+    compare("exact fit and band, 2% gaps", fit_and_band(gappy, y), {"no gaps": (plain, None)})
+    groups = np.arange(len(y)) % 5000
+    compare(
+        "the same, 5,000 groups and no gaps",
+        lambda: sw.FunctionalRegressor().fit(X, y, groups=groups).band(),
+        {"no groups": (plain, None)},
+    )
 
 
 def losses():
@@ -251,7 +277,7 @@ def scaling():
 
 def endurance():
     """A hundred million rows: SGD beside the exact fit, with memory and file size along the way."""
-    grid, process = np.linspace(0, 1, 24), psutil.Process()
+    grid = np.linspace(0, 1, 24)
     models = [
         kind(domain=(0, 1), random_state=0) for kind in (sw.FunctionalSGDRegressor, sw.FunctionalRegressor)
     ]
@@ -265,17 +291,16 @@ def endurance():
                 abs(ours.estimate - exact.estimate).max(),
                 np.mean((ours.upper - ours.lower) / (exact.upper - exact.lower)),
             )
-            memory = process.memory_info().rss / 1e6
             print(
                 f"{models[0].n_rows_:>11,} rows: slopes differ by {gap:.1e}, widths by a factor "
-                f"{widths:.2f}; process {memory:.0f} MB, file {size:,} bytes",
+                f"{widths:.2f}; process {resident():.0f} MB, file {size:,} bytes",
                 flush=True,
             )
 
 
 SECTIONS = {
     own.__name__: own
-    for own in (endurance, sgd, one_row, kernel, exact, terms, layouts, losses, upkeep, scaling)
+    for own in (endurance, sgd, one_row, kernel, exact, many, terms, layouts, losses, upkeep, scaling)
 }
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Times calls side by side, and prints how they compare."""
 
+import ctypes
 import gc
-import threading
+import math
+import platform
+import sys
 import time
-
-import psutil
+from pathlib import Path
 
 
 def seconds(run, budget=1.0):
@@ -21,22 +23,22 @@ def seconds(run, budget=1.0):
     return min(times)
 
 
+def resident(field="VmRSS"):
+    """One of Linux's figures for this process's memory, in megabytes; NaN elsewhere."""
+    lines = Path("/proc/self/status").read_text().splitlines() if sys.platform == "linux" else []
+    return next((int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith(field)), math.nan)
+
+
 def peak_megabytes(run):
-    """How far resident memory rises during a run, sampled every millisecond."""
+    """How far resident memory rises during a run."""
     gc.collect()
-    process, done = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
-
-    def watch():
-        while not done.wait(0.001):
-            sizes[1:] = [max(sizes[-1], process.memory_info().rss)]
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # or the run would be handed freed memory unseen
+    if sys.platform == "linux":
+        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = resident()
     run()
-    done.set()
-    watcher.join()
-    return (sizes[-1] - sizes[0]) / 1e6
+    return resident("VmHWM") - before
 
 
 def shown(time):
@@ -49,13 +51,21 @@ def shown(time):
     )
 
 
+def measured(run):
+    """A call's time and, as text, its peak memory. A time that is known already stands for itself."""
+    if not callable(run):
+        return run, " " * 9
+    memory = peak_megabytes(run)
+    return seconds(run), f"{memory:6.0f} MB"
+
+
 def compare(label, ours, peers, per=1):
     """``peers`` maps a name to a call or a time, and the least ratio of its time to ours that we aim for."""
-    own = seconds(ours)
-    print(f"{label:58} {shown(own / per)}", flush=True)
+    own, memory = measured(ours)
+    print(f"{label:58} {shown(own / per)} {memory}", flush=True)
     for name, (run, target) in peers.items():
-        time = seconds(run) if callable(run) else run
+        time, memory = measured(run)
         verdict = (
             "" if target is None else f"target {target:.3g}x: {'met' if time / own >= target else 'MISSED'}"
         )
-        print(f"    {name:54} {shown(time / per)} {time / own:8.2f}x  {verdict}", flush=True)
+        print(f"    {name:54} {shown(time / per)} {memory} {time / own:8.2f}x  {verdict}", flush=True)

@@ -32,17 +32,16 @@ def finest(grid: Grid) -> bases.Basis:
 
 def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarray) -> bool:
     """Whether what the coarse features miss of the fine ones explains what they miss of a response."""
+    coarse = fine @ coarsening
     if len(fine) <= coarsening.shape[1] + 1:
         # Any features fit so few rows. All that can be asked is whether the curves' shapes survive.
-        return bool(np.square(fine @ np.linalg.qr(coarsening)[0]).sum() < 0.98 * np.vdot(fine, fine))
-    coarse = fine @ coarsening
+        kept = np.vdot(coarse.T, np.linalg.solve(coarsening.T @ coarsening, coarse.T))
+        return bool(kept < 0.98 * np.vdot(fine, fine))
     gram = coarse.T @ coarse
     root, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-13 * gram.diagonal().max())
-    frame = (
-        coarse[:, pivots[:rank] - 1] @ np.triu(linalg.lapack.dtrtri(root[:rank, :rank])[0])
-        if rank
-        else coarse
-    )
+    frame = coarse[:, pivots[:rank] - 1]
+    if rank:
+        frame = frame @ np.triu(linalg.lapack.dtrtri(root[:rank, :rank])[0])
     lost = frame @ (frame.T @ fine)
     lost -= fine
     sizes = np.einsum("ij,ij->i", lost, lost)

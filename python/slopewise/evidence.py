@@ -53,9 +53,7 @@ class Spectra:
     def _eigenvalue(self, form: np.ndarray, place: int) -> float:
         """The largest is in place 1."""
         diagonal, below = (form[first :: self.rank + 1][: self.rank - first] for first in (0, 1))
-        return linalg.eigvalsh_tridiagonal(
-            diagonal, below, "i", (self.rank - place,) * 2, check_finite=False
-        )[0]
+        return (linalg.lapack.dsterf(diagonal, below)[0] if len(below) else diagonal)[-place]
 
     def _scores(self, scales: Sequence[float], response: Response) -> tuple[np.ndarray, np.ndarray]:
         """−2 log evidence and degrees of freedom, with a row a length scale and a column a strength."""
