@@ -70,8 +70,11 @@ class LinearEstimator(FunctionalEstimator):
             stream = draft._state
             if not stream.seen:
                 raise ValueError("every sample_weight is zero, so there are no rows to fit")
-            if stream.n_targets > 1 and (empty := np.isnan(numbers_of(y, "y")).all(0)).any():
-                raise ValueError(f"column {empty.argmax()} of y has no values")
+            if stream.n_targets > 1:
+                targets = numbers_of(y, "y")
+                for column in np.flatnonzero(np.isnan(targets[0])):
+                    if np.isnan(targets[:, column]).all():
+                        raise ValueError(f"column {column} of y has no values")
             if stream.recipe.iterates:
                 draft._state = stream.settled(threads.count(self.n_jobs))
 

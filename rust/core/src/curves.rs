@@ -130,6 +130,15 @@ impl<T: Value> Group for RowGroup<'_, T> {
     }
 }
 
+/// A group that has been read already, a point at a time.
+impl Group for &[Lanes] {
+    #[inline(always)]
+    unsafe fn at<S: Simd>(&self, _: S, point: usize, _: usize) -> [Lanes; 2] {
+        // SAFETY: the caller vouches for the points.
+        unsafe { self.as_ptr().add(point).cast::<[Lanes; 2]>().read() }
+    }
+}
+
 /// A whole group of curves from `first` on.
 pub struct ColumnGroup<'a, T> {
     pub columns: &'a [&'a [T]],

@@ -4,10 +4,10 @@
 //! out of its update, which is the sum of the scores times their multipliers less one. The gain is applied
 //! when a result is asked for, so a Hessian that was once singular leaves no trace.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{Mat, MatMut, MatRef, Scale};
 
 use crate::error::{Error, Result, require};
-use crate::linalg::{add_gram, add_product, add_scaled, dot, mirror, solve_definite, vectorised};
+use crate::linalg::{add_gram, add_product, add_scaled, dot, mirror, panels, solve_definite, vectorised};
 use crate::loss::{Expander, Loss, Tally};
 use crate::multipliers::{Law, Multipliers, mix};
 use crate::optimum::{Quadratic, minimise};
@@ -17,6 +17,8 @@ use crate::threads;
 
 /// The furthest that one step may move a row's predictor: in log-odds or log-counts, or else in scales.
 const REACH: f64 = 2.0;
+/// Coefficients whose replicas a thread takes at a time.
+const PANEL: usize = 66;
 /// Numbers that the tiles being worked on may take up.
 const IN_CACHE: usize = 400_000;
 
@@ -72,26 +74,31 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
             .map(|tile| state.absorb(tile, settings, &mut trail))
             .collect::<Result<_>>()?;
         let moves = threads::try_map(settings.threads, work, steps, |step| step.finish(settings, count > 0))?;
-        for (estimates, fade, pushes) in moves {
-            state.point[..estimated].copy_from_slice(&estimates);
-            if fade != 1.0 {
-                state.replicas.iter_mut().for_each(|sum| *sum *= fade);
-            }
-            for Push { keys, scores, factor } in pushes {
-                let values = MatMut::from_column_major_slice_mut(state.replicas, count, estimated);
-                Replicas {
-                    values,
-                    first: 0,
-                    multipliers: Multipliers { law: Law::Sign, seed: settings.seed },
-                }
-                .advance(
-                    MatRef::from_column_major_slice(&scores, estimated, keys.len()),
-                    |step| keys[step],
-                    &mut vec![0.0; keys.len() * count],
-                    |_, _, own| own.fill(factor),
-                );
-            }
+        if let Some((estimates, ..)) = moves.last() {
+            state.point[..estimated].copy_from_slice(estimates);
         }
+        let replicas = panels(MatMut::from_column_major_slice_mut(state.replicas, count, estimated), PANEL);
+        threads::map(settings.threads, 16 * count * estimated * moves.len(), replicas, |(first, values)| {
+            let mut replicas = Replicas {
+                values,
+                first: 0,
+                multipliers: Multipliers { law: Law::Sign, seed: settings.seed },
+            };
+            for (_, fade, pushes) in &moves {
+                if *fade != 1.0 {
+                    replicas.values *= Scale(*fade);
+                }
+                for Push { keys, scores, factor } in pushes {
+                    let scores = MatRef::from_column_major_slice(scores, estimated, keys.len());
+                    replicas.advance(
+                        scores.subrows(first, replicas.values.ncols()),
+                        |step| keys[step],
+                        &mut vec![0.0; keys.len() * count],
+                        |_, _, own| own.fill(*factor),
+                    );
+                }
+            }
+        });
     }
     mirror(MatMut::from_column_major_slice_mut(state.moments, size, size));
     Ok(trail)

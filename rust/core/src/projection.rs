@@ -4,6 +4,7 @@
 //! value is loaded once, and a curve's result has the same bits in any layout and among any neighbours.
 
 use std::array::from_fn;
+use std::iter::once;
 use std::ops::Range;
 
 use bytemuck::cast;
@@ -136,8 +137,14 @@ impl Projector {
         (matrix.ncols() >= self.grid.len().max(2)).then_some(())?;
         sums[..WINDOW].fill([0.0; GROUP]);
         let group = RowGroup::new(matrix)?;
-        let groups = std::iter::once((group, &mut *sums));
-        self.arch.dispatch(Sweep { groups, steps: &self.steps, outputs: 0..self.outputs });
+        let (steps, outputs, points) = (&self.steps[..], 0..self.outputs, matrix.ncols());
+        if steps.len() > 2 * points {
+            // A dense matrix comes back to each point many times, so the group is turned only once.
+            let turned = self.arch.dispatch(Turn { group, points });
+            self.arch.dispatch(Sweep { groups: once((&turned[..], &mut *sums)), steps, outputs });
+        } else {
+            self.arch.dispatch(Sweep { groups: once((group, &mut *sums)), steps, outputs });
+        }
         Some(sums)
     }
 
@@ -187,6 +194,27 @@ impl Projector {
             })?;
         }
         Ok(peak)
+    }
+}
+
+/// Reads all of a group's points, of which it has two or more.
+struct Turn<G> {
+    group: G,
+    points: usize,
+}
+
+impl<G: Group> WithSimd for Turn<G> {
+    type Output = Vec<Lanes>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Vec<Lanes> {
+        let mut turned = vec![[0.0; GROUP]; self.points];
+        for turn in 0..self.points.div_ceil(2) {
+            let point = (2 * turn).min(self.points - 2);
+            // SAFETY: this point and the next are below `points`.
+            turned[point..point + 2].copy_from_slice(&unsafe { self.group.at(simd, point, turn) });
+        }
+        turned
     }
 }
 
