@@ -9,14 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from slopewise.bases import Basis
-from slopewise.features import CurveTerm, Kept, Part, ScalarTerm, Term, fill
+from slopewise.features import CurveTerm, ScalarTerm, Term
 from slopewise.grids import Grid
-from slopewise.inputs import Source
+from slopewise.inputs import Chunk, Source
+from slopewise.parts import Kept, Part, fill
 from slopewise.storage import stored
 from slopewise.terms import Curve, Scalar, column_indices
 
 # A table's row is its weight, offset and key, then the features, then the targets.
 WEIGHT, OFFSET, KEY, VALUES = range(4)
+ORDINARY = 1.0, 0.0, 0.0  # a row's weight, offset and key, where none is given
+_ORDINARY_PARTS = [Part(np.full((1, 1), value)) for value in ORDINARY]
 SLAB_VALUES = 4_000_000
 
 
@@ -97,7 +100,7 @@ class Design:
         return max(min(8000, SLAB_VALUES // self._n_values), 1)
 
     def rows_at_once(self, source: Source, outputs: int) -> int:
-        """Rows read at a time where they make no table, but at most ``outputs`` values each."""
+        """Rows read at a time where no table is made of them, but only ``outputs`` values for each."""
         copied = sum(term.copies(source) for term in self.terms) + outputs
         return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // self._n_values), 1)
 
@@ -117,6 +120,16 @@ class Design:
     def parts(self, source: Source, rows: slice, kept: Kept, threads: int) -> list[Part]:
         """The kept rows' features: the constant, and then each term's."""
         return [self._constant, *(term.read(source, rows, kept, threads) for term in self.terms)]
+
+    def table_parts(self, chunk: Chunk, rows: slice, kept: Kept, threads: int) -> list[Part]:
+        """The kept rows' table: a part for each leading column, the features, and one for each target."""
+        picked = rows if kept is None else kept + rows.start
+        leading = zip((chunk.weights, chunk.offsets, chunk.keys), _ORDINARY_PARTS, strict=True)
+        return [
+            *(ordinary if given is None else Part(given[picked, None]) for given, ordinary in leading),
+            *self.parts(chunk.source, rows, kept, threads),
+            *(Part(target[:, None]) for target in chunk.targets[picked].T),
+        ]
 
     def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> None:
         fill(out, self.parts(source, rows, kept, threads), rows, kept, threads)

@@ -1,6 +1,6 @@
 """Terms tied to the columns of X: each turns its columns into features, and coefficients into a slope."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
@@ -14,14 +14,8 @@ from slopewise.bases import Basis, Splines, resolution
 from slopewise.grids import Grid
 from slopewise.inputs import Columns, Source, as_slice, distinct_labels
 from slopewise.limits import MAX_COEFFICIENTS, MAX_MAGNITUDE
+from slopewise.parts import Kept, Part, fill, row_count, row_number
 from slopewise.storage import stored
-
-Kept = np.ndarray | None
-
-
-def row_number(rows: slice, kept: Kept, index: int) -> int:
-    """The row of X that became row ``index`` of a slab."""
-    return int(rows.start + (index if kept is None else kept[index]))
 
 
 def projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projector:
@@ -36,30 +30,6 @@ def projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projecto
     return _core.Projector(
         grid.points, grid.length if grid.periodic else None, matrix.shape[1], rows, columns, weights
     )
-
-
-class Part(NamedTuple):
-    """What goes in neighbouring columns of a table: the curves of a term ``by`` a projector, or else values
-    to copy, of which one row may stand for all."""
-
-    values: np.ndarray | list[np.ndarray]
-    by: _core.Projector | None = None
-    term: str = ""
-
-
-def refusal(error: _core.RowError, parts: Sequence[Part], rows: slice, kept: Kept) -> ValueError:
-    """The core's complaint about a row of these parts, in the user's terms."""
-    part, index, problem = error.args
-    term = "" if parts[part].term == "curve" else f" of {parts[part].term!r}"
-    return ValueError(f"curve {row_number(rows, kept, index)}{term} {problem}")
-
-
-def fill(table: np.ndarray, parts: Sequence[Part], rows: slice, kept: Kept, threads: int) -> list[float]:
-    """Writes the parts, which hold the kept rows, side by side. Returns each one's largest magnitude."""
-    try:
-        return _core.fill_table(table, parts, threads)
-    except _core.RowError as error:
-        raise refusal(error, parts, rows, kept) from None
 
 
 class _OnGrid(NamedTuple):
@@ -129,11 +99,13 @@ class CurveTerm:
 
     def read(self, source: Source, rows: slice, kept: Kept, threads: int) -> Part:
         """The kept rows' features, still to be projected."""
-        values = (
-            source.curves(rows, self.selector) if kept is None else source.numbers(rows, self.selector)[kept]
-        )
+        values: np.ndarray | list[np.ndarray]
+        if kept is None:
+            values = source.curves(rows, self.selector)
+        else:
+            values = source.numbers(rows, self.selector)[kept]
         if self.preprocess:
-            filled = np.empty((rows.stop - rows.start if kept is None else len(kept), len(self.columns)))
+            filled = np.empty((row_count(rows, kept), len(self.columns)))
             fill(filled, [Part(values, self._gap_filler, self.name)], rows, kept, threads)
             for step in self.preprocess:
                 filled = step.apply(filled, self.grid.points)
@@ -248,7 +220,7 @@ class ScalarTerm:
     def read(self, source: Source, rows: slice, kept: Kept, threads: int) -> Part:
         first, out = (
             0,
-            np.empty((rows.stop - rows.start if kept is None else len(kept), self.size), order="F"),
+            np.empty((row_count(rows, kept), self.size), order="F"),
         )
         for i, (title, levels) in enumerate(zip(self.titles, self.levels, strict=True)):
             if levels is None:

@@ -7,12 +7,12 @@ import numpy as np
 
 from slopewise import _core
 from slopewise.design import KEY, VALUES, WEIGHT, Design
-from slopewise.features import Part
 from slopewise.learners.base import Batch, Expansion, faded_count, indices
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.iteration import optimum
 from slopewise.learners.kernel import Kernel
 from slopewise.learners.newton import Newton
+from slopewise.parts import Part
 from slopewise.recipe import Recipe
 from slopewise.sample import Sample, independent_count, units
 from slopewise.screening import Order, origin_of

@@ -90,6 +90,11 @@ class Recipe:
         """Whether the fit goes over all its rows again and again, and so must hold them."""
         return self.is_exact and not self.loss.is_squared
 
+    @property
+    def only_sums(self) -> bool:
+        """Whether learning is nothing but adding up cross-products, in the order of the rows."""
+        return self.is_exact and self.loss.is_squared and self.serial and not (self.halflife or self.history)
+
     def first_basis(self, grid: Grid) -> bases.Basis:
         if self.step:
             if grid.periodic:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from slopewise.design import VALUES, Design, slabs
-from slopewise.features import CurveTerm, Part, ScalarTerm, fill
+from slopewise.features import CurveTerm, ScalarTerm
 from slopewise.fits import Fit, KernelFit, SmoothedFit
 from slopewise.inference import Draws, TestResult
 from slopewise.inputs import Source
@@ -17,6 +17,7 @@ from slopewise.learners.base import faded_count
 from slopewise.learners.kernel import Kernel
 from slopewise.learners.newton import Newton
 from slopewise.novelty import Novelty
+from slopewise.parts import Part, fill
 from slopewise.recipe import Recipe
 from slopewise.sample import independent_count, units
 from slopewise.smoothing import unexplained_shares

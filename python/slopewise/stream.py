@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from slopewise import _core, basis_size, screening
-from slopewise.design import VALUES, Design, mapped_rows
-from slopewise.features import CurveTerm, Kept, Part, fill, refusal, row_number
+from slopewise.design import ORDINARY, VALUES, Design, mapped_rows
+from slopewise.features import CurveTerm
 from slopewise.inputs import ArraySource, Chunk
 from slopewise.learned import Learned
 from slopewise.learners.newton import TILE, tile_rows
 from slopewise.limits import MAX_MAGNITUDE
+from slopewise.parts import Kept, fill, refusal, row_count, row_number
 from slopewise.recipe import Recipe
 from slopewise.solution import Solution
 from slopewise.storage import field_values, stored
@@ -20,9 +21,7 @@ from slopewise.threads import serial_blas
 
 WARM_UP = 500
 LONGEST_WARM_UP = 32_000
-ORDINARY = 1.0, 0.0, 0.0  # a row's weight, offset and key, where none is given
-_ORDINARY_PARTS = [Part(np.full((1, 1), value)) for value in ORDINARY]
-SCREENED = VALUES + 1  # the parts before this one are those three and the constant
+SCREENED = VALUES + 1  # the first part of a table that has a ceiling: the one after the constant
 WORTH_POURING = 2_000  # rows; the table of fewer stays in cache anyway
 
 
@@ -146,30 +145,24 @@ class Stream:
             raise ValueError(f"y has {chunk.targets.shape[1]} responses but the model has {self.n_targets}")
         counted = None if chunk.weights is None or chunk.weights.all() else np.flatnonzero(chunk.weights)
         total, done = len(chunk.targets if counted is None else counted), 0
-        new, pouring = self.copy(), counted is None and total >= WORTH_POURING and self._is_plain(chunk)
+        pouring = self.recipe.only_sums and total >= WORTH_POURING and counted is None and not self.grouped
+        pouring = pouring and (self.n_targets == 1 or not np.isnan(chunk.targets).any())
+        new = self.copy()
         while done < total:
-            if pouring and new._is_steady() and total - done >= TILE:
+            if pouring and new._is_steady():
                 poured = new._pour(chunk, done, threads)
                 pouring, done = poured > 0, done + poured
                 continue
-            size = new.design.size * self.recipe.loss.outputs
-            work = size * self.recipe.loss.outputs * (size + 4 * (self.recipe.n_replicas or 0))
-            most = min(new.design.slab_rows, max(2_000_000_000 // work, 50))
-            if pouring and new.n_held % TILE:
-                most = min(most, -new.n_held % TILE)
+            most = min(new.design.slab_rows, new._brief_rows(), (pouring and -new.n_held % TILE) or total)
             rows, kept = slice(done, done + min(total - done, most, new._until_event())), None
             if counted is not None:
-                numbers = counted[rows][counted[rows] < counted[done] + most]
+                numbers = counted[rows][counted[rows] < counted[done] + new.design.slab_rows]
                 rows, kept = slice(int(numbers[0]), int(numbers[-1]) + 1), numbers - numbers[0]
-            taken = rows.stop - rows.start if kept is None else len(kept)
+            taken = row_count(rows, kept)
             new._widen(chunk, rows, kept)
             if len(new.held) < new.n_held + taken:
-                rest = (
-                    total - done
-                    if self.recipe.iterates and new.basis_is_chosen
-                    else min(total - done, taken + TILE)
-                )
-                new._reserve(new.n_held + rest)
+                holds_all = self.recipe.iterates and new.basis_is_chosen
+                new._reserve(new.n_held + min(total - done, total if holds_all else taken + self._tile))
             new._read(chunk, rows, kept, taken, threads)
             done += taken
             new._absorb(threads, total - done)
@@ -177,39 +170,28 @@ class Stream:
             new._reserve(new.n_held)
         return new
 
+    def _brief_rows(self) -> int:
+        """Rows that are learned in a moment, and whose partial sums take little memory."""
+        outputs, size = self.recipe.loss.outputs, self.design.size * self.recipe.loss.outputs
+        return max(2_000_000_000 // (size * outputs * (size + 4 * (self.recipe.n_replicas or 0))), 50)
+
     def _widen(self, chunk: Chunk, rows: slice, kept: Kept) -> None:
         if (design := self.design.widened(chunk.source, rows, kept)) is not self.design:
             self._redesign(design)
 
-    def _parts(self, chunk: Chunk, rows: slice, kept: Kept, threads: int) -> list[Part]:
-        """The kept rows' table. From part ``SCREENED`` on, there is one for each of the ceilings."""
-        picked = rows if kept is None else kept + rows.start
-        leading = zip((chunk.weights, chunk.offsets, chunk.keys), _ORDINARY_PARTS, strict=True)
-        return [
-            *(ordinary if given is None else Part(given[picked, None]) for given, ordinary in leading),
-            *self.design.parts(chunk.source, rows, kept, threads),
-            *(Part(target[:, None]) for target in chunk.targets[picked].T),
-        ]
-
-    def _is_plain(self, chunk: Chunk) -> bool:
-        """Whether these rows only have to be added, in their order, to an exact fit's cross-products."""
-        recipe = self.recipe
-        special = self.grouped or recipe.halflife or recipe.history or not recipe.serial
-        complete = self.n_targets == 1 or not np.isnan(chunk.targets).any()
-        return recipe.is_exact and recipe.loss.is_squared and complete and not special
-
     def _is_steady(self) -> bool:
+        """Whether no row is waiting, and the next ones all go to the serial blocks of one learner."""
         return bool(self.learned and len(self.learned.lanes) == 1 and not (self.learned.order or self.n_held))
 
     def _pour(self, chunk: Chunk, first: int, threads: int) -> int:
-        """Learns whole tiles without holding them. Returns their rows, or 0 if they need screening first."""
+        """Learns whole tiles without holding them. Returns their rows, or 0 if they have to be held."""
         left = len(chunk.targets) - first
-        n_rows = min(left, self.design.rows_at_once(chunk.source, 16)) // TILE * TILE
+        n_rows = min(left, self.design.rows_at_once(chunk.source, 1), self._brief_rows()) // TILE * TILE
         if not n_rows:
             return 0
         self._widen(chunk, rows := slice(first, first + n_rows), None)
         assert self.learned
-        parts = self._parts(chunk, rows, None, threads)
+        parts = self.design.table_parts(chunk, rows, None, threads)
         try:
             learned, peaks = self.learned.poured(parts, n_rows, threads, left - n_rows)
         except _core.RowError as error:
@@ -221,7 +203,9 @@ class Stream:
 
     def _read(self, chunk: Chunk, rows: slice, kept: Kept, n_rows: int, threads: int) -> None:
         table = self.held[self.n_held : self.n_held + n_rows]
-        peaks = fill(table, self._parts(chunk, rows, kept, threads), rows, kept, threads)[SCREENED:]
+        peaks = fill(table, self.design.table_parts(chunk, rows, kept, threads), rows, kept, threads)[
+            SCREENED:
+        ]
         self.n_held, self.seen = self.n_held + n_rows, self.seen + n_rows
         for part, peak in enumerate(peaks):
             if peak > self.ceilings[part]:

@@ -96,7 +96,7 @@ class Blocks:
         return self if span == self.span else replace(self, serial=tuple(blocks), span=span)
 
     def serial_edges(self, first: int, n_rows: int) -> np.ndarray:
-        """Where the rows from ``first`` up to ``n_rows`` are cut, to fill the last block and then new ones."""
+        """Where the rows from ``first`` up to ``n_rows`` are cut, to fill the last block and new ones."""
         room = max(self.span - self.serial[-1].n_rows, 0) if self.serial else 0
         return np.array(
             [first, *range(first + (room or self.span), n_rows, self.span), n_rows][first == n_rows :]

@@ -6,6 +6,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use faer::Mat;
 use ndarray::{Array2, ShapeBuilder};
 use pulp::{Arch, Simd, WithSimd};
 use slopewise_core::curves::Curves;
@@ -15,7 +16,7 @@ use slopewise_core::multipliers::mix;
 use slopewise_core::projection::Projector;
 use slopewise_core::rows::{LEADING, Rows};
 use slopewise_core::table::{Part, Parts};
-use slopewise_core::{jackknife, kernel_step, moments, newton};
+use slopewise_core::{jackknife, kernel_step, moments, newton, ridges};
 
 const ROWS: usize = 8000;
 const CURVES: usize = 100_000;
@@ -88,6 +89,18 @@ fn reading(c: &mut Criterion) {
                 Parts::new(vec![part], 4000).unwrap().fill(out.view_mut(), 1).unwrap();
             }
         });
+        if name == "rows" {
+            let (leading, edges) = (ndarray::array![[1.0, 0.0, 0.0, 1.0]], [0, CURVES]);
+            let parts = vec![
+                Part::Copied(leading.view()),
+                Part::Projected(&projector, Curves::Double(curves.view().into())),
+                Part::Copied(curves.slice(ndarray::s![.., ..1])),
+            ];
+            let parts = Parts::new(parts, CURVES).unwrap();
+            measure(c, "exact/poured", products(CURVES * (4 * POINTS + 63 * 32)), || {
+                moments::poured_moments(&parts, (&[0.0; 63], 62), &edges, &[], 1).unwrap()
+            });
+        }
     }
 }
 
@@ -102,6 +115,11 @@ fn exact(c: &mut Criterion) {
     let (blocks, system) = ([(&block[..], 0.01); 100], block);
     measure(c, "exact/jackknife", products(100 * 63 * 63 * 69 / 6), || {
         jackknife::leave_out(system, &order[..63], &blocks, &[1.0; 63], &mut [1.0; 6300], 1).unwrap();
+    });
+
+    let (root, weights) = (Mat::from_fn(61, 61, |i, j| noise(61 * i + j) / 61.0), Mat::ones(7, 61));
+    measure(c, "exact/tridiagonal", products(7 * 61 * 61 * 61 * 7 / 6), || {
+        ridges::reduce(root.as_ref(), weights.as_ref(), 1).unwrap()
     });
 }
 

@@ -20,6 +20,7 @@ pub mod projection;
 mod replicas;
 pub mod ridges;
 pub mod rows;
+mod sweep;
 pub mod table;
 pub mod threads;
 pub mod units;
