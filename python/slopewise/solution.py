@@ -45,6 +45,7 @@ class Solution:
         self.levels = np.repeat(learned.origin[design.size :], self.loss.outputs)
         self.intercepts = self.coefficients[0] + self.levels - self.origin @ self.coefficients
         self.noises: dict[int, np.ndarray] = {}
+        self._collinear: dict[tuple[str, int], bool] = {}
 
     def _fits(self, lane: Lane, threads: int) -> list[Fit]:
         if not lane.count:
@@ -92,7 +93,9 @@ class Solution:
         (term, features), fit = self.design.find(name), self.fit(output)
         place, draws = self.place(output, features), fit.test_draws if testing else fit.draws
         self._refuse_missing_class()
-        if not term.is_known(fit.known[place]) or self._is_collinear(term.name, output):
+        if (term.name, output) not in self._collinear:
+            self._collinear[term.name, output] = self._is_collinear(term.name, output)
+        if not term.is_known(fit.known[place]) or self._collinear[term.name, output]:
             raise ValueError(
                 f"term {term.name!r} is constant or collinear with others, so it has no interval"
             )
