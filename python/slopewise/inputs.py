@@ -94,7 +94,8 @@ class FrameSource:
         if (key := places.tobytes()) not in self._selections:
             whole = np.array_equal(places, np.arange(self.shape[1]))
             self._selections[key] = self.frame if whole else self.frame[:, as_slice(places)]
-        return self._selections[key][rows].to_native()
+        start, stop, _ = rows.indices(self.shape[0])
+        return self._selections[key].to_native().slice(start, stop - start)
 
     def _columns(self, rows: slice, columns: Columns) -> list[np.ndarray]:
         block = self._block(rows, columns)
@@ -106,7 +107,7 @@ class FrameSource:
         kind = self.frame.implementation
         if (kind.is_polars() or kind.is_pyarrow()) and len(range(self.shape[0])[rows]) >= WORTH_COLUMNS:
             values = self._columns(rows, columns)
-            if all(own.dtype == values[0].dtype and _is_native(own) for own in values):
+            if len({(own.dtype, own.flags.aligned) for own in values}) == 1 and _is_native(values[0]):
                 return values
         return self.numbers(rows, columns)
 

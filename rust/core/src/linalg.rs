@@ -151,16 +151,17 @@ pub fn vectorised<R>(run: impl FnMut() -> R) -> R {
 
 /// A dot product with independent partial sums, so that it vectorises.
 #[inline(always)]
-pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+pub fn dot<T: Copy + Into<f64>>(left: &[T], right: &[f64]) -> f64 {
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
     let mut sums = [0.0; 8];
     for (a, b) in left.iter().zip(right) {
         for lane in 0..8 {
-            sums[lane] += a[lane] * b[lane];
+            sums[lane] += a[lane].into() * b[lane];
         }
     }
-    let rest: f64 = left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum();
-    ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])) + rest
+    let rest: f64 = left_rest.iter().zip(right_rest).map(|(&a, b)| a.into() * b).sum();
+    // Summed as a tree, they would lead the compiler to half-width vectors and shuffles.
+    (0..4).fold(rest, |total, lane| total + (sums[lane] + sums[lane + 4]))
 }
 
 /// `out += factor × values`.

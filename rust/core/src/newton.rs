@@ -59,7 +59,7 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
         if loss == Loss::Squared { (IN_CACHE / size / tile.saturating_add(size)).clamp(2, 16) } else { 1 };
     let (mut trail, mut copies) = (Vec::new(), vec![Vec::new(); together]);
     for rows in rows.tiles(tile.saturating_mul(together)) {
-        let work = 4 * size * size * rows.count();
+        let work = 2 * size * size * rows.count();
         let tiles = rows.tiles(tile).zip(&mut copies);
         let tiles: Vec<Rows> = tiles
             .map(|(rows, copy)| if retention == 1.0 { rows } else { rows.faded(retention, copy) })

@@ -3,13 +3,13 @@
 use std::array::from_fn;
 use std::iter::once;
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
 use pulp::Arch;
 
 use crate::curves::{ColumnGroup, Curves, GROUP, Lanes, Layout, RowGroup, Value};
 use crate::error::{Error, Result, RowProblem, require};
 use crate::gaps;
-use crate::linalg::vectorised;
+use crate::linalg::{dot, vectorised};
 use crate::sweep::{Step, Sweep, Turn, WINDOW, Write};
 
 /// Values beyond this would overflow when squared and summed.
@@ -22,6 +22,8 @@ pub struct Projector {
     outputs: usize,
     /// In order of their outputs.
     steps: Vec<Step>,
+    /// The matrix, if it has one column. A prediction would leave most of a window idle.
+    column: Option<Vec<f64>>,
     grid: Vec<f64>,
     period: Option<f64>,
 }
@@ -38,6 +40,8 @@ impl Projector {
         require((1..=entries.len()).contains(&outputs), "every output needs a weight")?;
         require(entries.iter().all(|e| e.0 < grid.len() && e.1 < outputs), "a weight is outside the matrix")?;
         entries.sort_by_key(|&(point, output, _)| (point, output));
+        let is_column = outputs == 1 && entries.iter().map(|entry| entry.0).eq(0..grid.len());
+        let column = is_column.then(|| entries.iter().map(|entry| entry.2).collect());
         let mut windows: Vec<(usize, usize, [f64; WINDOW])> = Vec::new();
         for (point, output, weight) in entries {
             match windows.last_mut() {
@@ -57,7 +61,7 @@ impl Projector {
             });
             steps.push(Step { output, point, weights });
         }
-        Ok(Self { arch, outputs, steps, grid, period })
+        Ok(Self { arch, outputs, steps, column, grid, period })
     }
 
     pub fn outputs(&self) -> usize {
@@ -90,6 +94,11 @@ impl Projector {
         first: usize,
         mut out: ArrayViewMut2<f64>,
     ) -> Result<f64> {
+        if let (Some(column), Layout::Rows(matrix)) = (&self.column, curves)
+            && let Some(peak) = dots(matrix.slice_axis(Axis(0), (first..).into()), column, out.column_mut(0))
+        {
+            return Ok(peak);
+        }
         let length = self.outputs + WINDOW;
         let whole = if matches!(curves, Layout::Columns(columns) if columns.len() > 1) {
             out.nrows() / GROUP
@@ -182,4 +191,20 @@ impl Projector {
         }
         Ok(peak)
     }
+}
+
+/// Writes each row's product with `column`, and returns the largest. Gives up at a row that needs more care.
+fn dots<T: Value>(matrix: ArrayView2<T>, column: &[f64], mut out: ArrayViewMut1<f64>) -> Option<f64> {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut peak = 0.0;
+            for (row, out) in matrix.outer_iter().zip(&mut out) {
+                *out = dot(row.to_slice()?, column);
+                let size = Some(out.abs()).filter(|&size| size <= LARGEST)?;
+                peak = if size > peak { size } else { peak };
+            }
+            Some(peak)
+        },
+    )
 }
