@@ -198,6 +198,10 @@ def layouts():
     X, y = data(100_000)
     model, plain = sw.FunctionalRegressor().fit(X, y), fit_and_band(X, y)
     compare("predict, 100,000 x 200", lambda: model.predict(X), {"X @ v": (lambda: X @ X[0], 1 / 1.5)})
+    short, quick = data(100_000, 24)[0], sw.FunctionalRegressor().fit(*data(100_000, 24))
+    compare(
+        "predict, 100,000 x 24", lambda: quick.predict(short), {"X @ v": (lambda: short @ short[0], None)}
+    )
     held = {
         "float32": X.astype(np.float32),
         "Fortran order": np.asfortranarray(X),

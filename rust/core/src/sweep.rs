@@ -1,7 +1,7 @@
 //! The vector loops of the projection.
 //!
 //! Each lane of a vector is one curve. A window of sums slides along the outputs and stays in registers, so a
-//! value is loaded once, and a curve's result has the same bits in any layout and among any neighbours.
+//! value is loaded once, and a curve's sums have the same bits in any layout and among any neighbours.
 
 use std::array::from_fn;
 use std::ops::Range;
