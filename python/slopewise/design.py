@@ -131,14 +131,11 @@ class Design:
             *(Part(target[:, None]) for target in chunk.targets[picked].T),
         ]
 
-    def read(self, source: Source, rows: slice, kept: Kept, out: np.ndarray, threads: int) -> None:
-        fill(out, self.parts(source, rows, kept, threads), rows, kept, threads)
-
     def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
         """The features of X, a slab at a time."""
         for rows in slabs(source.shape[0], self.slab_rows):
             out = np.empty((rows.stop - rows.start, self.size))
-            self.read(source, rows, None, out, threads)
+            fill(out, self.parts(source, rows, None, threads), rows, None, threads)
             yield rows, out
 
     def with_terms(self, terms: Sequence[Term]) -> Self:

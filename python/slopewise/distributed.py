@@ -24,7 +24,6 @@ def _partitions(X: Any, others: list[Any]) -> list[list[Any]]:
     def split(values: Any) -> list[Any]:
         nonlocal lengths
         if not dask.is_dask_collection(values):
-            lengths = lengths or dask.compute(*map(dask.delayed(len), split(X)))
             values = da.from_array(np.asarray(values), chunks=-1)
         if not isinstance(values, da.Array):
             # The optimiser joins the files of a narrow selection, which would part y's rows from X's.

@@ -218,10 +218,7 @@ class ScalarTerm:
         return distinct_labels(labels if kept is None else labels[kept])
 
     def read(self, source: Source, rows: slice, kept: Kept, threads: int) -> Part:
-        first, out = (
-            0,
-            np.empty((row_count(rows, kept), self.size), order="F"),
-        )
+        first, out = 0, np.empty((row_count(rows, kept), self.size), order="F")
         for i, (title, levels) in enumerate(zip(self.titles, self.levels, strict=True)):
             if levels is None:
                 values = source.numbers(rows, self.columns[i : i + 1])[

@@ -93,9 +93,7 @@ class Solution:
         (term, features), fit = self.design.find(name), self.fit(output)
         place, draws = self.place(output, features), fit.test_draws if testing else fit.draws
         self._refuse_missing_class()
-        if (term.name, output) not in self._collinear:
-            self._collinear[term.name, output] = self._is_collinear(term.name, output)
-        if not term.is_known(fit.known[place]) or self._collinear[term.name, output]:
+        if not term.is_known(fit.known[place]) or self._is_collinear(term.name, output):
             raise ValueError(
                 f"term {term.name!r} is constant or collinear with others, so it has no interval"
             )
@@ -120,6 +118,11 @@ class Solution:
                 raise ValueError(f"intervals need at least 2 rows of every class; one class has {rarest}")
 
     def _is_collinear(self, name: str, output: int) -> bool:
+        if (name, output) not in self._collinear:
+            self._collinear[name, output] = self._is_reproduced(name, output)
+        return self._collinear[name, output]
+
+    def _is_reproduced(self, name: str, output: int) -> bool:
         """Whether other terms reproduce this one, so that only the penalties would share out their effect."""
         fit, size = self.fit(output), self.design.size
         if len(self.design.terms) == 1 or not isinstance(fit, SmoothedFit) or fit.effective_count < 2 * size:
@@ -147,20 +150,14 @@ class Solution:
         if len(total) > most:
             most = self.design.rows_at_once(source, len(terms) * total.shape[1])
         for rows in slabs(len(total), most):
-            if len(terms) == 1:
-                fill(
-                    total[rows],
-                    [self._products[0](terms[0].read(source, rows, None, threads))],
-                    rows,
-                    None,
-                    threads,
-                )
-                continue
             pairs = zip(terms, self._products, strict=True)
             parts = [times(term.read(source, rows, None, threads)) for term, times in pairs]
-            each = np.empty((rows.stop - rows.start, len(terms), total.shape[1]))
-            fill(each.reshape(len(each), -1), parts, rows, None, threads)
-            np.einsum("itk->ik", each, out=total[rows])
+            if len(parts) == 1:
+                fill(total[rows], parts, rows, None, threads)
+            else:
+                each = np.empty((rows.stop - rows.start, len(parts), total.shape[1]))
+                fill(each.reshape(len(each), -1), parts, rows, None, threads)
+                np.einsum("itk->ik", each, out=total[rows])
         total += self.intercepts
         return total
 

@@ -163,7 +163,7 @@ class Stream:
             if len(new.held) < new.n_held + taken:
                 holds_all = self.recipe.iterates and new.basis_is_chosen
                 new._reserve(new.n_held + min(total - done, total if holds_all else taken + self._tile))
-            new._read(chunk, rows, kept, taken, threads)
+            new._read(chunk, rows, kept, threads)
             done += taken
             new._absorb(threads, total - done)
         if not self.recipe.iterates:
@@ -201,11 +201,9 @@ class Stream:
         self.learned, self.seen = learned, self.seen + n_rows
         return n_rows
 
-    def _read(self, chunk: Chunk, rows: slice, kept: Kept, n_rows: int, threads: int) -> None:
-        table = self.held[self.n_held : self.n_held + n_rows]
-        peaks = fill(table, self.design.table_parts(chunk, rows, kept, threads), rows, kept, threads)[
-            SCREENED:
-        ]
+    def _read(self, chunk: Chunk, rows: slice, kept: Kept, threads: int) -> None:
+        n_rows, parts = row_count(rows, kept), self.design.table_parts(chunk, rows, kept, threads)
+        peaks = fill(self.held[self.n_held : self.n_held + n_rows], parts, rows, kept, threads)[SCREENED:]
         self.n_held, self.seen = self.n_held + n_rows, self.seen + n_rows
         for part, peak in enumerate(peaks):
             if peak > self.ceilings[part]:

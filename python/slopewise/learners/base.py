@@ -72,6 +72,11 @@ def retention(halflife: float | None) -> float:
     return 0.5 ** (1 / halflife) if halflife else 1.0
 
 
+def longest_run(halflife: float | None) -> float:
+    """The rows at which fading blocks and runs stop growing, or all the live weight would sit in one."""
+    return halflife / 8 if halflife else np.inf
+
+
 def effective_count(weights: np.ndarray) -> float:
     """Kish's effective number of things with these weights."""
     return float(weights.sum() ** 2 / (weights @ weights))

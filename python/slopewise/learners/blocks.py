@@ -17,6 +17,7 @@ from slopewise.learners.base import (
     block_moments,
     effective_count,
     indices,
+    longest_run,
     retention,
     value_map,
 )
@@ -85,9 +86,7 @@ class Blocks:
     def with_room(self, n_rows: int, size: int) -> Self:
         """Joins neighbouring serial blocks, of ``size`` unknowns, until ``n_rows`` more rows fit."""
         blocks, span, most = list(self.serial), self.span, most_blocks(size)
-        # Fading blocks stop growing, or all the live weight would sit in one.
-        longest = self.halflife / 8 if self.halflife else np.inf
-        while 2 * span <= 1.4 * longest:
+        while 2 * span <= 1.4 * longest_run(self.halflife):
             room = span - blocks[-1].n_rows if blocks else 0
             if len(blocks) + -(-max(n_rows - room, 0) // span) <= most:
                 break
@@ -98,9 +97,8 @@ class Blocks:
     def serial_edges(self, first: int, n_rows: int) -> np.ndarray:
         """Where the rows from ``first`` up to ``n_rows`` are cut, to fill the last block and new ones."""
         room = max(self.span - self.serial[-1].n_rows, 0) if self.serial else 0
-        return np.array(
-            [first, *range(first + (room or self.span), n_rows, self.span), n_rows][first == n_rows :]
-        )
+        starts = [first, *range(first + (room or self.span), n_rows, self.span)] if first < n_rows else []
+        return np.array([*starts, n_rows])
 
     def updated(self, batch: Batch) -> Self:
         batch = batch.faded(self.halflife)
@@ -121,17 +119,12 @@ class Blocks:
         """With the sums of the rows between these edges: one for each key, and then the serial ones."""
         (matrices, tallies), n_rows = sums, int(edges[-1])
         parts = zip(matrices, tallies[:, TOTAL_WEIGHT].tolist(), np.diff(edges).tolist(), strict=True)
-        new, serial, keyed = (
-            [Block(*part, self.seen + n_rows) for part in parts],
-            list(self.serial),
-            self.keyed,
-        )
-        if keys:
-            keyed = self._gather(keyed, zip(keys, new, strict=False))
+        new = [Block(*part, self.seen + n_rows) for part in parts]
+        keyed = self._gather(self.keyed, zip(keys, new, strict=False))
+        serial = list(self.serial)
         serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], self.span)
-        while len(serial) > most_blocks(
-            size
-        ):  # only with a half-life, and then the oldest weigh next to nothing
+        # Only a half-life leaves too many, and then the oldest weigh next to nothing.
+        while len(serial) > most_blocks(size):
             serial[:2] = [self._join(*serial[:2])]
         tally = tallies.sum(0) + self.tally * retention(self.halflife) ** n_rows
         return replace(self, serial=tuple(serial), keyed=keyed, seen=self.seen + n_rows, tally=tally)

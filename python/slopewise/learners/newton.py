@@ -7,7 +7,15 @@ import numpy as np
 from scipy import linalg
 
 from slopewise import _core
-from slopewise.learners.base import Batch, Expansion, Moments, effective_count, retention, value_map
+from slopewise.learners.base import (
+    Batch,
+    Expansion,
+    Moments,
+    effective_count,
+    longest_run,
+    retention,
+    value_map,
+)
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.iteration import Optimum
 from slopewise.losses import Loss
@@ -75,8 +83,7 @@ class Newton:
     def updated(self, batch: Batch) -> Self:
         """Writes run numbers over the keys of the batch's serial rows. The first batch is one step."""
         n_rows = len(batch.rows)
-        longest = self.halflife / 8 if self.halflife else np.inf
-        _core.number_runs(batch.rows[batch.n_keyed :], self.seen + batch.n_keyed, longest)
+        _core.number_runs(batch.rows[batch.n_keyed :], self.seen + batch.n_keyed, longest_run(self.halflife))
         state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
         pace = tile_rows(self.halflife) if self.seen else n_rows, retention(self.halflife)
         trail = _core.newton_advance(

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.design import KEY, OFFSET, VALUES, WEIGHT, Design, slabs
 from slopewise.inputs import Chunk
+from slopewise.parts import fill, row_count
 from slopewise.sample import units
 
 FOLDS = 5
@@ -54,15 +55,11 @@ class ChunkRows:
                 yield rows, None if len(kept) == rows.stop - rows.start else kept
 
     def tables(self, places: np.ndarray | slice = slice(None)) -> Iterator[np.ndarray]:
-        chunk = self.chunk
         for rows, kept in self.slabs(self._counted[places]):
-            picked = rows if kept is None else kept + rows.start
-            targets = chunk.targets[picked, 0]
-            table = np.empty((len(targets), VALUES + self.design.size + 1))
-            self.design.read(chunk.source, rows, kept, features_of(table), self.threads)
-            table[:, WEIGHT] = 1 if chunk.weights is None else chunk.weights[picked]
-            table[:, KEY] = 0 if chunk.keys is None else chunk.keys[picked]
-            table[:, FOLD], table[:, -1] = 0, targets
+            table = np.empty((row_count(rows, kept), VALUES + self.design.size + 1))
+            fill(
+                table, self.design.table_parts(self.chunk, rows, kept, self.threads), rows, kept, self.threads
+            )
             yield table
 
 

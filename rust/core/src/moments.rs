@@ -20,17 +20,28 @@ const PIECE: usize = 1024;
 /// A symmetric matrix of cross-products, with its tally.
 pub type Block = (Vec<f64>, Tally);
 
-/// The lower triangle of one piece's cross-products, as it grows.
-struct Sums<'a> {
+/// The lower triangle of some rows' cross-products, as it grows.
+pub(crate) struct Sums<'a> {
     expander: Expander<'a>,
     size: usize,
-    block: Block,
-    working: Vec<f64>,
+    pub block: Block,
+    /// The working rows that were added last.
+    pub working: Vec<f64>,
     threads: usize,
 }
 
-impl Sums<'_> {
-    fn add(&mut self, rows: &Rows, picked: impl ExactSizeIterator<Item = usize> + Clone) {
+impl<'a> Sums<'a> {
+    pub fn new(expander: Expander<'a>, size: usize, threads: usize) -> Self {
+        Self {
+            expander,
+            size,
+            block: (vec![0.0; size * size], Tally::default()),
+            working: Vec::new(),
+            threads,
+        }
+    }
+
+    pub fn add(&mut self, rows: &Rows, picked: impl ExactSizeIterator<Item = usize> + Clone) {
         let Self { expander, size, block: (sums, tally), working, threads } = self;
         let count = picked.len() * expander.loss.outputs();
         working.resize(count * *size, 0.0);
@@ -60,8 +71,7 @@ fn by_block<R: Send>(
     let count = edges.last().unwrap_or(&0) * expander.loss.outputs();
     let work = reading + size * size * (count / 2 + 16 * pieces.len());
     let sums = threads::try_map(threads, work, pieces, |(number, piece)| {
-        let block = (vec![0.0; size * size], Tally::default());
-        let mut sums = Sums { expander, size, block, working: Vec::new(), threads: inner_threads };
+        let mut sums = Sums::new(expander, size, inner_threads);
         let found = read(piece, &mut sums)?;
         mirror(MatMut::from_column_major_slice_mut(&mut sums.block.0, size, size));
         Ok((number, sums.block, found))

@@ -7,8 +7,9 @@
 use faer::{Mat, MatMut, MatRef, Scale};
 
 use crate::error::{Error, Result, require};
-use crate::linalg::{add_gram, add_product, add_scaled, dot, mirror, panels, solve_definite, vectorised};
+use crate::linalg::{add_product, add_scaled, dot, mirror, panels, solve_definite, vectorised};
 use crate::loss::{Expander, Loss, Tally};
+use crate::moments::Sums;
 use crate::multipliers::{Law, Multipliers, mix};
 use crate::optimum::{Quadratic, minimise};
 use crate::replicas::Replicas;
@@ -210,15 +211,11 @@ impl Step<'_> {
 
 impl<'a> Tile<'a> {
     fn expand(rows: Rows<'a>, loss: Loss, around: &[f64], threads: usize) -> Self {
-        let (expander, mut tally) = (Expander::at(loss, around), Tally::default());
-        let (size, count) = (expander.size(&rows), rows.count() * loss.outputs());
-        let (mut working, mut moments) = (vec![0.0; count * size], vec![0.0; size * size]);
-        vectorised(
-            #[inline(always)]
-            || expander.expand(&rows, 0..rows.count(), &mut working, &mut tally),
-        );
-        let columns = MatRef::from_column_major_slice(&working, size, count);
-        add_gram(MatMut::from_column_major_slice_mut(&mut moments, size, size), columns, threads);
+        let expander = Expander::at(loss, around);
+        let size = expander.size(&rows);
+        let mut sums = Sums::new(expander, size, threads);
+        sums.add(&rows, 0..rows.count());
+        let Sums { block: (moments, tally), working, .. } = sums;
         Self { rows, size, working, moments, tally }
     }
 

@@ -1,5 +1,4 @@
-//! Ridge regression at many strengths from one reduction to tridiagonal form, which costs a tenth as much as
-//! finding eigenvectors.
+//! Ridge regression at many strengths from one reduction to tridiagonal form, with no eigenvectors.
 
 use std::array::from_fn;
 
