@@ -50,4 +50,5 @@ def answers(model, X):
     """Predictions and their intervals, which between them use all that a model has learned."""
     predictions = model.predict_proba(X[:20])[:, 1] if is_classifier(model) else model.predict(X[:20])
     options = {"of": "mean"} if hasattr(model, "band") else {}
-    return np.column_stack([predictions, model.predict_interval(X[:20], **options)])
+    limits = model.predict_interval(X[:20], **options)
+    return np.column_stack([predictions, limits.reshape(len(limits), -1)])

@@ -1,4 +1,4 @@
-"""Writes a stored model of each kind, and its answers, for the current format. Run it once for each version:
+"""Writes a stored model of each kind, and its answers, for the current format. It replaces none:
 
 PYTHONPATH=tests python tests/models/make.py
 """
@@ -36,6 +36,23 @@ def labelled(X, y):
     return X, np.where(y > 0, "high", "low")
 
 
+def in_order(X, y):
+    return X[np.argsort(y)], np.sort(y)
+
+
+def bent(X, y):
+    return X, y + X[:, 0] ** 2
+
+
+def counted(X, y):
+    return X, np.floor(np.exp(y + 1))
+
+
+def two_with_gaps(X, y):
+    return X, np.c_[y, np.where(np.arange(len(y)) % 7 == 3, np.nan, X[:, 1] - y)]
+
+
+SMOOTHED = [sw.Curve("day", slice(5), preprocess=[sw.SavitzkyGolay(3, 2, 1)])]
 TERMS = [
     sw.Curve("day", slice("h0", "h4"), periodic=True, preprocess=[sw.StandardNormalVariate()]),
     sw.Curve("pair", [0, 1]),
@@ -51,8 +68,15 @@ RECIPES = {
     "sgd": recipe(sw.FunctionalSGDRegressor(**SGD), 520),
     "sgd-classifier": recipe(sw.FunctionalSGDClassifier(**SGD), 520, labelled, grouped=True),
     "sgd-kernel": recipe(sw.FunctionalSGDRegressor(step=sw.KernelStep(0.5), **SGD), 30),
-    "polynomial": recipe(sw.FunctionalPolynomialRegressor(), 60, lambda X, y: (X, y + X[:, 0] ** 2)),
+    "polynomial": recipe(sw.FunctionalPolynomialRegressor(), 60, bent),
     "polynomial-stream": recipe(sw.FunctionalPolynomialRegressor(2, 1e-3, sw.Tikhonov(2)), 1010),
+    "exact-sorted": recipe(sw.FunctionalRegressor(), 520, in_order),
+    "exact-savitzky-golay": recipe(sw.FunctionalRegressor(terms=SMOOTHED), 30),
+    "exact-two-responses": recipe(sw.FunctionalRegressor(), 520, two_with_gaps),
+    "sgd-poisson": recipe(sw.FunctionalSGDRegressor(loss="poisson", **SGD), 520, counted),
+    "polynomial-landweber": recipe(sw.FunctionalPolynomialRegressor(2, 1e-2, sw.Landweber()), 40, bent),
+    "polynomial-cutoff": recipe(sw.FunctionalPolynomialRegressor(2, 1e-3, sw.Cutoff()), 40, bent),
+    "polynomial-lowrank": recipe(sw.FunctionalPolynomialRegressor(2, solver="lowrank"), 40, bent),
     "command-line": recipe(None, 30),
 }
 
@@ -75,10 +99,14 @@ def from_the_command_line(X, y, path):
 
 
 if __name__ == "__main__":
-    folder, expected = Path(__file__).resolve().with_name(f"version-{VERSION}"), {}
-    folder.mkdir()
+    folder = Path(__file__).resolve().with_name(f"version-{VERSION}")
+    folder.mkdir(exist_ok=True)
+    record = folder / "expected.json"
+    expected = json.loads(record.read_text()) if record.exists() else {}
     for name, (model, X, y, extra) in RECIPES.items():
         path = folder / f"{name}.slopewise"
+        if path.exists():
+            continue
         if model is None:
             from_the_command_line(X, y, path)
             model = sw.load(path)
@@ -86,4 +114,4 @@ if __name__ == "__main__":
             model.fit(X, y, **extra).save(path)
         expected[name] = {"answers": answers(model, X)[:4].tolist()}
         expected[name]["resumed"] = answers(resumed(model, X, y, extra), X)[:4].tolist()
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    record.write_text(json.dumps(expected) + "\n")
