@@ -19,6 +19,7 @@ test: lint
 lint: .venv/test.done build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest slopewise._core
 	cargo fmt --all --check

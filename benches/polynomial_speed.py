@@ -17,7 +17,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.pipeline import make_pipeline
-from slopewise import threads
+from slopewise.base import threads
 from slopewise.polynomial.expansions import gram as our_gram
 from timing import peak_megabytes, seconds
 

@@ -32,15 +32,15 @@ def table():
 def project(*arguments):
     *matrix, curves, copied, table, threads = arguments
     curves = list(curves) if type(curves) is tuple else curves
-    return _core.fill_table(table, [(curves, _core.Projector(*matrix)), (copied, None)], threads)
+    return _core.fill_frame(table, [(curves, _core.Projector(*matrix)), (copied, None)], threads)
 
 
 def ridge_sums(form, *rest):
     return _core.ridge_sums([form], *rest)
 
 
-def pour(copied, origin, n_features, *rest):
-    return _core.poured_moments(([(copied, None)], origin, n_features), *rest)
+def fuse(copied, origin, n_features, *rest):
+    return _core.fused_moments(([(copied, None)], origin, n_features), *rest)
 
 
 LOSSES = [["squared", 0.0], ["logistic", 1.0], ["poisson", 0.0], ["huber", 0.0], ["quantile", 0.5]]
@@ -65,7 +65,7 @@ CALLS = {
         places(0, 1, 3),
         2,
     ],
-    pour: lambda loss: [*table(), places(0, 1, 5), places(0, 4), 2],
+    fuse: lambda loss: [*table(), places(0, 1, 5), places(0, 4), 2],
     _core.ridge_forms: lambda loss: [np.eye(3), np.ones((2, 3)), 2],
     ridge_sums: lambda loss: [np.ones(6), np.ones(2), np.ones(3)],
     _core.leave_out: lambda loss: [np.eye(2), places(0, 1), (np.eye(3), 0.1), np.ones(3), np.ones((1, 2)), 2],
@@ -78,7 +78,7 @@ CALLS = {
         2,
     ],
     _core.newton_advance: lambda loss: [
-        [np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(5)],
+        [np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(6)],
         [*table()],
         loss,
         np.eye(2),
@@ -88,7 +88,9 @@ CALLS = {
     ],
     _core.kernel_advance: lambda loss: [np.ones((2, 3)), np.ones((2, 3)), 0, [*table()], loss, 0, 2],
     _core.number_runs: lambda loss: [table()[0], 3, 9.0],
-    _core.add_unit_weights: lambda loss: [np.ones(4), [*table()], 0.9],
+    _core.add_cluster_weights: lambda loss: [np.ones(4), [*table()], 0.9],
+    _core.replica_signs: lambda loss: [1, 2, 3],
+    _core.fewest_points: lambda loss: [3],
     _core.scramble: lambda loss: [np.ones(3)],
 }
 

@@ -10,7 +10,7 @@ import slopewise as sw
 from numpy.testing import assert_allclose, assert_array_equal
 from slopewise.cli.outputs import exclusive
 from slopewise.cli.training import Training
-from slopewise.io import delimited, readings
+from slopewise.tables import delimited, readings
 from test_cli import run, spectra
 
 
@@ -26,7 +26,7 @@ def _files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("estimator", ["exact", "sgd"])
 def test_updating_equals_fitting_all_the_files(estimator):
     whole = run(f"fit a.csv b.csv c.csv --response fat --estimator {estimator} --output whole").stdout
-    run(f"fit a.csv --response fat --estimator {estimator} --output parts")
+    run(f"fit a.csv --response fat --estimator {estimator} --output parts --keep-rows")
     output = run("update parts b.csv c.csv").stdout
     assert output == "Curves added: 588.\n\n" + whole.replace("whole", "parts")
     assert_allclose(sw.load("parts").band().upper, sw.load("whole").band().upper)
@@ -86,11 +86,11 @@ def test_a_fit_resumed_twice_equals_an_unbroken_one(monkeypatch, arguments):
         pd.read_csv("a.csv").filter(regex="nir|fat").reset_index().melt(["index", "fat"], None, "nm", "nir")
     )
     long.assign(nm=long.nm.str.removeprefix("nir_")).to_csv("long.csv", index=False)
-    whole = run(f"fit {arguments} --output m").stdout
+    whole = run(f"fit {arguments} --output m --keep-rows").stdout
     unbroken = sw.load("m")
     Path("m").unlink()
 
-    command = f"fit {arguments} --output m --checkpoint progress --checkpoint-every 0"
+    command = f"fit {arguments} --output m --keep-rows --checkpoint progress --checkpoint-every 0"
     for size in (20_000, 13_000):  # Batches need not end where they did before.
         monkeypatch.setattr(delimited, "BLOCK_BYTES", size)
         monkeypatch.setattr(readings, "BATCH_READINGS", size // 40)

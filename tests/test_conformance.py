@@ -11,7 +11,6 @@ import slopewise as sw
 from estimators import CASES, STREAMING, answers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from slopewise.features import CurveTerm
 from support import HOURS, assert_close, feed
 
 every = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -102,7 +101,7 @@ def test_asking_saving_and_pickling_midway_change_nothing(case, stop, tmp_path):
     expected = answers(feed(case.make(), X, y, 10), X)
     model = feed(case.make(), X[:stop], y[:stop], 10)
     midway = answers(model, X)
-    model.summary(), model.novelty(X), model.save(tmp_path / "model")
+    model.summary(), model.novelty(X), model.save(tmp_path / "model", keep_rows=True)
     for resumed in pickle.loads(pickle.dumps(model)), sw.load(tmp_path / "model"), model:
         np.testing.assert_array_equal(answers(resumed, X), midway)
         np.testing.assert_array_equal(answers(feed(resumed, X[stop:], y[stop:], 10), X), expected)
@@ -162,24 +161,27 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(case, seen):
     assert pickle.dumps(model) == before
 
 
+class Interrupting(np.ndarray):
+    """An array whose last rows are never reached, as if Ctrl-C came first."""
+
+    def __getitem__(self, index):
+        rows = index[0] if isinstance(index, tuple) else index
+        if isinstance(rows, slice) and (rows.stop or 0) > 19_000:
+            raise KeyboardInterrupt
+        return np.asarray(self)[index]
+
+
 @every
-def test_an_interrupted_call_leaves_the_model_as_it_was(case, monkeypatch):
+def test_an_interrupted_call_leaves_the_model_as_it_was(case):
     X, y = case.data(20_000)
     model = (
         feed(case.make(), X[:1100], y[:1100], 2000)
         if case in STREAMING
         else case.make().fit(X[:300], y[:300])
     )
-    before, read = pickle.dumps(model), CurveTerm.read
-
-    def interrupted(self, source, rows, *rest):
-        if rows.stop > 19_000:
-            raise KeyboardInterrupt
-        return read(self, source, rows, *rest)
-
-    monkeypatch.setattr(CurveTerm, "read", interrupted)
+    before = pickle.dumps(model)
     with pytest.raises(KeyboardInterrupt):
-        getattr(model, "partial_fit", model.fit)(X, y)
+        getattr(model, "partial_fit", model.fit)(X.view(Interrupting), y)
     assert pickle.dumps(model) == before
 
 

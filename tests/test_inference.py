@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 import slopewise as sw
 from scipy import integrate, stats
-from slopewise.inference import Draws
 from support import DAILY, HOURS, assert_close, covered, days, width
 
 both = pytest.mark.parametrize("kind", [sw.FunctionalRegressor, sw.FunctionalSGDRegressor])
@@ -52,12 +51,15 @@ def test_the_test_sees_an_effect_that_no_single_point_shows(shape):
 
 
 def test_the_simultaneous_band_on_independent_errors_is_sidaks():
-    deviations = np.sqrt(10) * np.r_[np.eye(10), -np.eye(10)]
-    draws = Draws(np.zeros(10), np.zeros(10), deviations, np.inf, False, np.eye(10))
-    assert_close(draws.limits(0.9)[1], np.full(10, stats.norm.ppf(0.95)))
-    assert_close(
-        draws.limits(0.9, simultaneous=True)[1], np.full(10, stats.norm.isf((1 - 0.9**0.1) / 2)), 0.02
-    )
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((40_000, 10)), rng.standard_normal(40_000)
+    model = sw.FunctionalSGDRegressor(
+        terms=[sw.Scalar("z", slice(10))], dependence="independent", n_replicas=5000, random_state=0
+    ).fit(X, y)
+    pointwise, simultaneous = (width(model.band(0.9, own)) / 2 * np.sqrt(len(y)) for own in (False, True))
+    assert pointwise == pytest.approx(stats.norm.ppf(0.95), rel=0.02)
+    sidak = stats.norm.isf((1 - 0.9**0.1) / 2) / stats.norm.ppf(0.95)
+    assert simultaneous / pointwise == pytest.approx(sidak, rel=0.02)
 
 
 def test_bands_nest_and_hold_the_estimate(model):

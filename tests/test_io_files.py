@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from slopewise.io import delimited
-from slopewise.io.cells import Dialect
-from slopewise.io.files import expand, open_files
-from slopewise.io.layout import Layout
-from slopewise.io.reader import Remarks, read_curves
+from slopewise.tables import delimited
+from slopewise.tables.cells import Dialect
+from slopewise.tables.files import expand, open_files
+from slopewise.tables.layout import Layout
+from slopewise.tables.reader import Remarks, read_curves
 
 CLEAN = "fat,site,nir_900,nir_902.5,nir_905\n1.5,Müller,0.25,,3\n2.5,Nord,-1e-12,5.125,6\n4,Nord,7,8,9.75\n"
 NUMBERS = [[0.25, np.nan, 3, 1.5], [-1e-12, 5.125, 6, 2.5], [7, 8, 9.75, 4]]

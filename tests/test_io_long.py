@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 import slopewise as sw
 from numpy.testing import assert_allclose, assert_array_equal
-from slopewise.io import readings
+from slopewise.tables import readings
 
 
 @pytest.fixture

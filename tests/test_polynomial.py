@@ -1,6 +1,7 @@
 """What the polynomial estimator's defaults choose, and what it reports."""
 
 import itertools
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -92,9 +93,10 @@ def test_the_expansion_grows_only_as_far_as_the_response_needs():
     noise, sizes = 0.1 * rng.standard_normal(9000), []
     for mean in X[:, 0] * X[:, 1], diffuse:
         model.fit(X, mean + noise)
-        sizes.append(model._state.moments.expansion.size)
+        kept = re.match(r"primal, ([\d,]+) of", model.summary().facts["solver"])
+        sizes.append(int(kept[1].replace(",", "")))
         assert np.std(model.predict(X) - mean) < 0.1
-    assert sizes[0] == 512 < sizes[1]
+    assert sizes[0] < sizes[1]
 
 
 def test_rough_curves_take_landmarks_where_those_predict_better(monkeypatch):

@@ -73,41 +73,56 @@ def test_the_solvers_agree_and_weigh_rows_as_repeats(standardize):
         assert_close(model.fit(X, Y, counts).predict(NEW), expected, 1e-8)
 
 
-@pytest.mark.parametrize("standardize", [False, True])
-@pytest.mark.parametrize("grouped", [False, True])
-def test_the_closed_form_is_what_refitting_without_each_row_or_group_gives(grouped, standardize):
-    labels, weights = np.arange(45) // (4 if grouped else 1), 1.0 + np.arange(45) % 3
-    model = (
-        paper(2, "auto").set_params(standardize=standardize).fit(X, Y, weights, labels if grouped else None)
-    )
-    problem, kernel = model._state.problem(1), model._state.fit.polynomials[0].kernel
-    scaled = problem.scores * np.sqrt(problem.frame.weights(kernel))
+ROW_WEIGHTS = 1.0 + np.arange(45) % 3
+
+
+def left_out_errors(matrix, strength, labels):
+    """Each row's error under ridge regression with this Gram matrix, refitted without the row's group."""
+    errors = np.empty(len(Y))
+    for out in (labels == label for label in np.unique(labels)):
+        ridge = np.diag(strength * ROW_WEIGHTS.sum() / ROW_WEIGHTS[~out])
+        errors[out] = Y[out] - matrix[out][:, ~out] @ np.linalg.solve(matrix[~out][:, ~out] + ridge, Y[~out])
+    return errors
+
+
+def standardised_gram():
+    """For X as five covariates, with the whitening of 100 and the scale of ¼ that the manual gives."""
+    shares = ROW_WEIGHTS / ROW_WEIGHTS.sum()
+    centred = X - shares @ X
+    centred /= np.sqrt(shares @ centred**2)
+    variances, directions = np.linalg.eigh(centred.T * shares @ centred)
+    weights = variances / (variances.sum() + 100 * variances)
+    scores = centred @ directions * np.sqrt(weights / weights.sum() / 4 / variances)
     # A free intercept is one whose penalty is negligible.
-    matrix = (1e7 if standardize else 1) + scaled @ scaled.T + (scaled @ scaled.T) ** 2
-
-    def error(strength):
-        total = 0
-        for out in (labels == label for label in np.unique(labels)):
-            ridge = np.diag(strength * weights.sum() / weights[~out])
-            fitted = matrix[out][:, ~out] @ np.linalg.solve(matrix[~out][:, ~out] + ridge, Y[~out])
-            total += weights[out] @ (Y[out] - fitted) ** 2 / weights.sum()
-        return total
-
-    strengths = model.regularization_ * np.array([0.3, 1, 3])
-    expected = [error(strength) for strength in strengths]
-    assert_close(problem.errors(kernel, strengths), expected, 1e-4)
-    assert np.argmin(expected) == 1
+    return 1e7 + scores @ scores.T + (scores @ scores.T) ** 2
 
 
-@pytest.mark.parametrize("solver", ["dual", "primal"])
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("group_size", [1, 4])
+def test_the_error_out_of_sample_is_that_of_refitting_without_each_group(group_size, standardize):
+    labels, model, matrix = np.arange(45) // group_size, paper(2, 0.01, solver="dual"), gram(X, X, 2)
+    if standardize:
+        model.set_params(standardize=True, grid=None, domain=None, terms=[sw.Scalar("z", slice(5))])
+        matrix = standardised_gram()
+    found = model.fit(X, Y, ROW_WEIGHTS, labels).summary().facts["RMSE out of sample"]
+    assert found == pytest.approx(np.sqrt(np.mean(left_out_errors(matrix, 0.01, labels) ** 2)), 1e-4)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_chosen_regularization_has_the_least_error_when_refitted(grouped):
+    labels = np.arange(45) // (4 if grouped else 1)
+    chosen = paper(2, "auto").fit(X, Y, ROW_WEIGHTS, labels if grouped else None).regularization_
+    errors = [ROW_WEIGHTS @ left_out_errors(gram(X, X, 2), own * chosen, labels) ** 2 for own in (0.3, 1, 3)]
+    assert np.argmin(errors) == 1
+
+
+@pytest.mark.parametrize(("solver", "groups"), [("dual", np.arange(45)), ("primal", None)])
 @pytest.mark.parametrize("scheme", [sw.Tikhonov(3), sw.Landweber(), sw.Cutoff()], ids=str)
-def test_other_schemes_are_judged_as_five_refits_would_judge_them(scheme, solver):
-    problem = paper(2, 0.01, scheme, solver).fit(X, Y)._state.problem(1)
+def test_other_schemes_are_judged_as_five_refits_would_judge_them(scheme, solver, groups):
+    facts = paper(2, 0.01, scheme, solver).fit(X, Y, groups=groups).summary().facts
     folds = [np.arange(45) % 5 == k for k in range(5)]
     misses = [paper(2, 0.01, scheme).fit(X[~out], Y[~out]).predict(X[out]) - Y[out] for out in folds]
-    assert problem.errors(problem.frame.kernel(2), [0.01])[0] == pytest.approx(
-        np.mean(np.square(misses)), 1e-8
-    )
+    assert facts["RMSE out of sample"] ** 2 == pytest.approx(np.mean(np.square(misses)), 1e-8)
 
 
 @pytest.mark.parametrize("solver", ["auto", "dual"])

@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import re
 import threading
 
 import dask.array as da
@@ -71,7 +72,7 @@ def test_chunks_questions_and_files_do_not_change_a_stream(parameters, tmp_path)
     model = Polynomial(**parameters)
     for rows in slice(60), slice(60, 1100), slice(1100, 1500):
         midway = answers(feed(model, X[rows], y[rows], 33), X)
-        model.save(tmp_path / "model")
+        model.save(tmp_path / "model", keep_rows=True)
         model = sw.load(tmp_path / "model")
         np.testing.assert_array_equal(answers(model, X), midway)
     assert_close(midway, expected, 1e-8)
@@ -178,8 +179,12 @@ def test_a_dual_that_cannot_fit_is_refused_with_what_would(monkeypatch):
         Polynomial(solver="dual").fit(np.broadcast_to(1.0, (10**6, 5)), np.zeros(10**6))
     X, y, _ = bent(900)
     monkeypatch.setattr(resources, "memory", lambda: 2**23)
-    with pytest.raises(ValueError, match="413 rows would fit"):
+    with pytest.raises(ValueError, match="rows would fit") as refusal:
         feed(Polynomial(solver="dual"), X, y, 100)
+    most = int(re.search(r"(\d+) rows would fit", str(refusal.value))[1])
+    assert Polynomial(solver="dual").partial_fit(X[:most], y[:most]).solver_ == "dual"
+    with pytest.raises(ValueError, match="rows would fit"):
+        Polynomial(solver="dual").fit(X[: most + 1], y[: most + 1])
     assert Polynomial().fit(X, y).solver_ == "primal"
 
 

@@ -16,7 +16,8 @@ import pandas as pd
 import pytest
 import slopewise as sw
 from distributed import Client, LocalCluster
-from slopewise import _core, threads
+from slopewise import _core
+from slopewise.base import threads
 from support import assert_close, days
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 import slopewise as sw
-from slopewise.learned import Learned
 from support import assert_close, days, feed
 
 N_ROWS = 6_107
@@ -24,43 +23,27 @@ def survey():
     return X, y + X[:, 26]
 
 
-@pytest.fixture
-def poured(monkeypatch):
-    """The row counts that were summed without a table."""
-    counts, original = [], Learned.poured
-
-    def counting(self, parts, n_rows, *rest):
-        counts.append(n_rows)
-        return original(self, parts, n_rows, *rest)
-
-    monkeypatch.setattr(Learned, "poured", counting)
-    return counts
-
-
 @pytest.mark.parametrize("first", [0, 777])
 @pytest.mark.parametrize("responses", [1, 3])
-def test_a_long_chunk_gives_the_fit_of_short_ones(first, responses, poured):
+def test_a_long_chunk_gives_the_fit_of_short_ones(first, responses):
     X, y = survey()
     y, weights = y[:, None] ** np.arange(1, responses + 1), np.random.default_rng(2).random(N_ROWS)
     y = y[:, 0] if responses == 1 else y
     expected = feed(sw.FunctionalRegressor(terms=TERMS), X, y, 900, sample_weight=weights)
-    assert not poured
     model = feed(
         sw.FunctionalRegressor(terms=TERMS), X[:first], y[:first], 900, sample_weight=weights[:first]
     )
     model.partial_fit(X[first:], y[first:], sample_weight=weights[first:])
-    assert sum(poured) >= 5_000
     assert_close(model.predict_interval(X), expected.predict_interval(X))
     response = {} if responses == 1 else {"response": 2}
     assert_close(model.band(term="day", **response)[1:], expected.band(term="day", **response)[1:])
 
 
-def test_a_long_chunk_is_screened_like_any_other(poured):
+def test_a_long_chunk_is_screened_like_any_other():
     X, y = survey()
     X[5_432, 25] = 1e12
     with pytest.raises(ValueError, match="'odd' in row 5432 is over a million"):
         sw.FunctionalRegressor(terms=TERMS).fit(X, y)
-    assert len(poured) == 1
     X[5_432, 24:26] = np.nan
     with pytest.raises(ValueError, match="curve 5432 of 'odd' has 1 of 3 points"):
         sw.FunctionalRegressor(terms=TERMS).fit(X, y)

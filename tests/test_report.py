@@ -34,7 +34,7 @@ def table(tmp_path, monkeypatch):
 
 
 def test_a_saved_model_gives_the_same_self_contained_report(table):
-    run("fit a.csv --response fat --output fat.slopewise --report first.html --level 0.9")
+    run("fit a.csv --response fat --output fat.slopewise --keep-rows --report first.html --level 0.9")
     run("report fat.slopewise --level 0.9")
     assert Path("fat.html").read_bytes() == Path("first.html").read_bytes()
     page = Page("fat.html")
@@ -49,6 +49,15 @@ def test_a_saved_model_gives_the_same_self_contained_report(table):
         "association, not cause",
     ):
         assert words in page.text
+
+
+def test_a_model_without_rows_has_all_of_its_report_but_the_single_rows(table):
+    run("fit a.csv --response fat --output fat.slopewise --report first.html")
+    run("report fat.slopewise")
+    whole, saved = Page("first.html"), Page("fat.html")
+    assert saved.images == [image for image in whole.images if "has seen them" not in image["alt"]]
+    assert len(saved.images) == 2
+    assert "Skipped 3 curves with no fat." in saved.text
 
 
 def test_names_and_labels_stay_text(table):
@@ -80,7 +89,7 @@ def test_every_kind_of_model_has_a_report(table, options, words):
 
 def test_too_few_curves_for_bands_still_give_a_report(table):
     table[3:6].to_csv("few.csv", index=False)
-    run("fit few.csv --response fat --output m --report r.html")
+    run("fit few.csv --response fat --output m --keep-rows --report r.html")
     assert "There are no bands" in Page("r.html").text
     assert "There are no intervals" in run("predict m few.csv --mean").stderr
 

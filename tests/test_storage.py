@@ -57,7 +57,7 @@ def test_a_loaded_model_is_the_saved_one(case, tmp_path):
     assert str(loaded.summary()) == str(model.summary())
     np.testing.assert_array_equal(answers(loaded, X), answers(model, X))
     with np.load(tmp_path / "model", allow_pickle=False) as archive:
-        assert json.loads(archive["header"].tobytes())["version"] == 1
+        assert json.loads(archive["header"].tobytes())["version"] == 2
         assert all(archive[name].dtype != object for name in archive)
 
 
@@ -127,7 +127,7 @@ def test_foreign_newer_edited_and_oversized_files_are_refused(saved, tmp_path):
         (tmp_path / "arrays.npz", "not a slopewise model"),
         (tmp_path / "objects.npz", "not a slopewise model"),
         (tmp_path / "bomb.npz", "claim more bytes"),
-        (with_header(saved, tmp_path / "newer", version=2), "newer format 2; upgrade"),
+        (with_header(saved, tmp_path / "newer", version=3), "newer format 3; upgrade"),
         (with_header(saved, tmp_path / "edited", model={"object": ["os:system", {}]}), "checksum"),
         (with_member(saved, tmp_path / "swapped", "a0.npy", lambda _: as_npy(np.ones(3))), "checksum"),
         (

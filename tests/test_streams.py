@@ -190,11 +190,11 @@ def test_a_spike_of_1e12_is_refused_by_name(kind, row, size, where):
 
 def test_memory_and_file_size_do_not_grow(tmp_path):
     X, y = days(10_007)
-    model, peaks, sizes = make(), [], []
+    model, peaks, sizes, rng = make(), [], [], np.random.default_rng(0)
     for passes in 10, 100:
         tracemalloc.start()
         for _ in range(passes):
-            model.partial_fit(X, y)
+            model.partial_fit(X, y + rng.normal(0, 0.1, len(y)))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         model.save(tmp_path / "model")

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self, final
 
 import numpy as np
@@ -6,9 +6,11 @@ import numpy as np
 __all__ = [
     "Projector",
     "RowError",
-    "add_unit_weights",
+    "add_cluster_weights",
     "block_moments",
-    "fill_table",
+    "fewest_points",
+    "fill_frame",
+    "fused_moments",
     "kernel_advance",
     "leave_out",
     "minimise",
@@ -17,8 +19,8 @@ __all__ = [
     "polynomial_gram",
     "polynomial_moments",
     "polynomial_values",
-    "poured_moments",
     "ranks_below",
+    "replica_signs",
     "ridge_forms",
     "ridge_sums",
     "scramble",
@@ -26,9 +28,9 @@ __all__ = [
 
 _Table = tuple[np.ndarray, np.ndarray, int]
 _Features = tuple[np.ndarray, np.ndarray | int]
-_Parts = Sequence[tuple[np.ndarray | list[np.ndarray], Projector | None, *tuple[str, ...]]]
-_Sums = tuple[list[np.ndarray], np.ndarray]
-_Loss = tuple[str, float]
+_Blocks = Sequence[tuple[np.ndarray | list[np.ndarray], Projector | None, *tuple[str, ...]]]
+_Sums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
+_Loss = tuple[str, float] | Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 class RowError(ValueError): ...
 
@@ -44,7 +46,8 @@ class Projector:
         weights: np.ndarray,
     ) -> Self: ...
 
-def fill_table(table: np.ndarray, parts: _Parts, threads: int) -> list[float]: ...
+def fewest_points(points: int) -> int: ...
+def fill_frame(table: np.ndarray, blocks: _Blocks, threads: int) -> list[float]: ...
 def block_moments(
     table: _Table,
     loss: _Loss,
@@ -53,8 +56,8 @@ def block_moments(
     edges: np.ndarray,
     threads: int,
 ) -> _Sums: ...
-def poured_moments(
-    table: tuple[_Parts, np.ndarray, int], edges: np.ndarray, picks: np.ndarray, threads: int
+def fused_moments(
+    table: tuple[_Blocks, np.ndarray, int], edges: np.ndarray, picks: np.ndarray, threads: int
 ) -> tuple[_Sums, list[float], np.ndarray]: ...
 def leave_out(
     system: np.ndarray,
@@ -97,8 +100,9 @@ def polynomial_values(
     features: _Features, scores: np.ndarray, coefficients: np.ndarray, out: np.ndarray, threads: int
 ) -> None: ...
 def ridge_forms(root: np.ndarray, weights: np.ndarray, threads: int) -> list[np.ndarray]: ...
-def ridge_sums(forms: list[np.ndarray], z: np.ndarray, strengths: np.ndarray) -> np.ndarray: ...
+def ridge_sums(forms: list[np.ndarray], z: np.ndarray, lambdas: np.ndarray) -> np.ndarray: ...
 def number_runs(rows: np.ndarray, first: int, longest: float) -> None: ...
-def add_unit_weights(buckets: np.ndarray, table: _Table, retention: float) -> None: ...
+def add_cluster_weights(buckets: np.ndarray, table: _Table, retention: float) -> None: ...
 def ranks_below(first: int, count: int, ceiling: float) -> tuple[np.ndarray, np.ndarray]: ...
+def replica_signs(seed: int, run: int, count: int) -> np.ndarray: ...
 def scramble(numbers: np.ndarray) -> np.ndarray: ...

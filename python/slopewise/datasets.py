@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.limits import one_of, whole_number
+from slopewise.base.limits import one_of, whole_number
 
 GRID = np.linspace(0, 1, 200)
 SLOPES = ("exponential", "series", "sine", "bumps", "zero")

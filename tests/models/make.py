@@ -13,8 +13,8 @@ import pandas as pd
 import slopewise as sw
 from click.testing import CliRunner
 from estimators import answers
+from slopewise.base.archive import VERSION
 from slopewise.cli import main
-from slopewise.storage import VERSION
 
 
 def rows(count):

@@ -17,7 +17,7 @@ class _Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -52,6 +52,7 @@ def main() -> None:
 @main.command()
 @options.files
 @click.option("--output", "-o", type=options.OUTPUT, help="Save the model here.")
+@options.keep_rows
 @options.report
 @options.level
 @click.option(
@@ -94,6 +95,11 @@ def fit(**settings: Any) -> None:
 @main.command()
 @options.model
 @options.files
+@click.option(
+    "--keep-rows/--no-keep-rows",
+    default=None,
+    help="Whether to save training rows with the model.  [default: only if it has them already]",
+)
 @options.report
 @options.level
 @options.reread
@@ -148,7 +154,7 @@ def report(model: Path, output: Path | None, level: float) -> None:
       slopewise report fat.slopewise --output fat.html
     """
     from slopewise.cli.outputs import check_outputs, save_report
-    from slopewise.storage import load
+    from slopewise.estimators.files import load
 
     output = output or model.with_suffix(".html")
     check_outputs([output], inputs=[model])

@@ -7,8 +7,8 @@ import click
 from matplotlib.figure import Figure
 
 import slopewise as sw
+from slopewise.base.atomic import replace_atomically
 from slopewise.cli.outputs import check_outputs
-from slopewise.storage import replace_atomically
 
 _CHUNKS, _CHUNK_SIZE = 50, 1000
 

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from slopewise.io.layout import Layout
-from slopewise.io.table import Rows
-from slopewise.limits import MAX_MAGNITUDE
+from slopewise.base.limits import MAX_MAGNITUDE
+from slopewise.data import validity
+from slopewise.tables.layout import Layout
+from slopewise.tables.table import Rows
 
 # A reason for leaving rows out, and which rows it applies to.
 Fault = tuple[str, np.ndarray | np.bool]
@@ -26,30 +27,30 @@ class Examples:
     labels: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, rows: Rows, layout: Layout) -> "Examples":
+    def of(cls, rows: Rows, layout: Layout) -> Self:
         labels = {name: rows.text[name].to_numpy(zero_copy_only=False) for name in layout.labels}
         return cls(layout, rows.numbers, labels)
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Self]) -> Self:
         labels = {name: np.concatenate([part.labels[name] for part in parts]) for name in parts[0].labels}
         return cls(parts[0].layout, np.concatenate([part.numbers for part in parts]), labels)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Examples":
+    def __getitem__(self, chosen: np.ndarray) -> Self:
         if chosen.dtype == bool and chosen.all():
             return self
         labels = {name: column[chosen] for name, column in self.labels.items()}
-        return Examples(self.layout, self.numbers[chosen], labels)
+        return type(self)(self.layout, self.numbers[chosen], labels)
 
     def column(self, name: str) -> np.ndarray:
         """A covariate, response, weight or exposure."""
         return self.labels[name] if self.layout.is_text(name) else self.numbers[:, self.layout.slot(name)]
 
     @property
-    def X(self) -> Any:
+    def X(self) -> np.ndarray | pa.Table:
         """The curves and then the covariates: an array, unless some covariates are categories."""
         layout = self.layout
         points = layout.spans[-1].stop
@@ -93,9 +94,9 @@ def screen(faults: Iterator[Fault], usable: np.ndarray, skipped: Counter[str]) -
 
 
 def faults(
-    rows: Rows, layout: Layout, counts: bool = False, levels: Mapping[str, list[str]] | None = None
+    rows: Rows, layout: Layout, lowest: float = -MAX_MAGNITUDE, levels: Mapping[str, list[str]] | None = None
 ) -> Iterator[Fault]:
-    """Why rows cannot be used. ``counts`` rules out negative responses, and ``levels`` new categories."""
+    """Why rows cannot be used. ``lowest`` rules out low responses, and ``levels`` new categories."""
     numbers = rows.numbers
 
     def missing(name: str) -> np.ndarray:
@@ -105,20 +106,16 @@ def faults(
 
     if layout.responses:
         yield f"no {' or '.join(layout.responses)}", np.array([*map(missing, layout.responses)]).all(axis=0)
-    if not -MAX_MAGNITUDE <= numbers.min() <= numbers.max() <= MAX_MAGNITUDE:
+    if not validity.are_usable(numbers):
         for name, span in zip(layout.curves, layout.spans, strict=True):
-            gaps = np.isnan(numbers[:, span])
-            yield f"under half of the points of {name}", 2 * gaps.sum(axis=1) > gaps.shape[1]
-        yield (
-            f"a value that is infinite or beyond {MAX_MAGNITUDE:g}",
-            (abs(numbers) > MAX_MAGNITUDE).any(axis=1),
-        )
+            yield f"under half of the points of {name}", validity.too_sparse(numbers[:, span])
+        yield f"a value that is infinite or beyond {MAX_MAGNITUDE:g}", validity.too_large(numbers).any(axis=1)
     for name in filter(None, (*layout.covariates, layout.group, layout.weight, layout.exposure)):
         yield f"no {name}", missing(name)
     for name in filter(None, (layout.weight, layout.exposure)):
         yield f"zero or negative {name}", numbers[:, layout.slot(name)] <= 0
-    for name in layout.responses if counts else ():
-        yield f"negative {name}", numbers[:, layout.slot(name)] < 0
+    for name in layout.responses if lowest > -MAX_MAGNITUDE else ():
+        yield f"negative {name}", numbers[:, layout.slot(name)] < lowest
     for name in filter(layout.is_text, layout.covariates if levels else ()):
         known = pc.is_in(rows.text[name], pa.array((levels or {})[name], pa.string()))
         yield f"a value of {name} that the model has not seen", ~known.to_numpy(zero_copy_only=False)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -13,19 +12,22 @@ from slopewise.cli.inputs import Inputs, Settings, load_with_source, open_inputs
 from slopewise.cli.models import build_estimator, requested_layout, wants_numbers
 from slopewise.cli.outputs import check_outputs, exclusive, save_report
 from slopewise.cli.training import Training, check_classes
-from slopewise.io.provenance import Provenance
-from slopewise.io.reader import Remarks, read_curves
-from slopewise.io.table import Rows
+from slopewise.estimators.base import FunctionalEstimator
+from slopewise.tables.provenance import Provenance
+from slopewise.tables.reader import Remarks, read_curves
+from slopewise.tables.table import Rows
 
 _REMEMBERED_FILES = 2000
 # The options that may change when a fit resumes.
-_INCIDENTAL = {"files", "output", "report", "level", "checkpoint", "checkpoint_every", "n_jobs"}
+_INCIDENTAL = {"files", "output", "keep_rows", "report", "level", "checkpoint", "checkpoint_every", "n_jobs"}
 _STREAMING = "a streaming fit: --estimator sgd or polynomial, or the exact estimator with squared loss"
 
 
 def fit(settings: Settings) -> None:
     """Fits a new model, or finishes the one in a checkpoint."""
     output, checkpoint = settings["output"], settings["checkpoint"]
+    if settings["keep_rows"] and not output:
+        raise click.UsageError("--keep-rows needs --output")
     source = Provenance(requested_layout(settings))
     remarks = Remarks()
     with open_inputs(settings, source) as inputs:
@@ -48,7 +50,7 @@ def fit(settings: Settings) -> None:
     source.unfinished = None
     if output:
         with exclusive(output) if output.exists() else nullcontext():
-            model.save(output)
+            model.save(output, keep_rows=settings["keep_rows"])
     _conclude(model, output, settings)
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
@@ -59,7 +61,7 @@ def update(settings: Settings) -> None:
     path = settings["model"]
     check_outputs([path], [], tables=True)
     with exclusive(path):
-        model, source = load_with_source(path)
+        (model, had_rows), source = load_with_source(path)
         if not hasattr(model, "partial_fit"):
             raise ValueError(
                 f"{path} cannot take more curves; fit it again with all the files, or use {_STREAMING}"
@@ -75,12 +77,12 @@ def update(settings: Settings) -> None:
             _record_files(source, inputs, settings["reread"])
             with read_curves(inputs, source.layout, remarks) as (_, curves):
                 Training(model, source).run(curves(), remarks, done=0, after_batch=lambda: None)
-        model.save(path)
+        model.save(path, keep_rows=had_rows if settings["keep_rows"] is None else settings["keep_rows"])
     click.echo(f"Curves added: {source.n_used - before:,}.\n")
     _conclude(model, path, settings)
 
 
-def _conclude(model: Any, saved: Path | None, settings: Settings) -> None:
+def _conclude(model: FunctionalEstimator, saved: Path | None, settings: Settings) -> None:
     click.echo(f"{model.summary(settings['level'])}\n")
     click.echo("\n".join(model.source_.account()))
     if saved:
@@ -121,8 +123,8 @@ def _signature(settings: Settings, inputs: Inputs) -> str:
     return hashlib.sha256(repr((options, contents)).encode()).hexdigest()
 
 
-def _resume(checkpoint: Path, signature: str) -> tuple[Any, Provenance]:
-    model, source = load_with_source(checkpoint)
+def _resume(checkpoint: Path, signature: str) -> tuple[FunctionalEstimator, Provenance]:
+    (model, _), source = load_with_source(checkpoint)
     if source.unfinished != signature:
         raise ValueError(
             f"{checkpoint} is not a checkpoint of a fit with these files and options; "
@@ -132,13 +134,13 @@ def _resume(checkpoint: Path, signature: str) -> tuple[Any, Provenance]:
     return model, source
 
 
-def _periodically(model: Any, checkpoint: Path | None, seconds: float) -> Callable[[], None]:
+def _periodically(model: FunctionalEstimator, checkpoint: Path | None, seconds: float) -> Callable[[], None]:
     due = time.monotonic() + seconds
 
     def save() -> None:
         nonlocal due
         if checkpoint and time.monotonic() >= due:
-            model.save(checkpoint)
+            model.save(checkpoint, keep_rows=True)
             due = time.monotonic() + seconds
 
     return save

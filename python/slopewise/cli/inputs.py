@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from slopewise.io.cells import Dialect
-from slopewise.io.files import File, open_files
-from slopewise.io.layout import Layout
-from slopewise.io.provenance import Provenance
-from slopewise.io.reader import Watched
-from slopewise.io.table import Table
-from slopewise.storage import load
+from slopewise.estimators import files as model_files
+from slopewise.tables.cells import Dialect
+from slopewise.tables.files import File, open_files
+from slopewise.tables.layout import Layout
+from slopewise.tables.provenance import Provenance
+from slopewise.tables.reader import Watched
+from slopewise.tables.table import Table
 
 Settings = Mapping[str, Any]
 """A command's arguments and options, by name."""
@@ -65,16 +65,16 @@ def open_inputs(settings: Settings, source: Provenance, quiet: bool = False) -> 
         yield Inputs(files, dialect, source.layout, show)
 
 
-def load_with_source(path: Path) -> tuple[Any, Provenance]:
+def load_with_source(path: Path) -> tuple[model_files.ModelFile, Provenance]:
     """A saved model, and what it remembers of its tables."""
-    model = load(path)
-    source = getattr(model, "source_", None)
+    saved = model_files.read(path)
+    source = getattr(saved.estimator, "source_", None)
     if not isinstance(source, Provenance):
         raise ValueError(
             f"{path} was not made by `slopewise fit`, so it does not know which columns to read; "
             "use it from Python, with slopewise.load"
         )
-    return model, source
+    return saved, source
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """From the options of ``fit`` to a layout of columns and an estimator."""
 
 from dataclasses import fields
-from typing import Any
 
 import click
 
 import slopewise as sw
 from slopewise.cli.inputs import Settings
-from slopewise.io.layout import Layout
+from slopewise.estimators.base import FunctionalEstimator
+from slopewise.tables.layout import Layout
+from slopewise.terms.base import Input
 
 # The row counts at which a streaming fit keeps its slope, for the report's picture of convergence.
 _HISTORY = tuple(100 * 4**power for power in range(15))
@@ -49,7 +50,7 @@ def wants_numbers(settings: Settings) -> bool:
     )
 
 
-def build_estimator(settings: Settings, layout: Layout) -> Any:
+def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
     """The unfitted estimator. An option that it has no use for is an error, and is never ignored."""
     kind = settings["estimator"]
     classify = any(map(layout.is_text, layout.responses))
@@ -92,7 +93,7 @@ def build_estimator(settings: Settings, layout: Layout) -> Any:
     return model
 
 
-def _terms(settings: Settings, layout: Layout) -> list[Any]:
+def _terms(settings: Settings, layout: Layout) -> list[Input]:
     """The curves and then the covariates, as ``examples`` lays them out."""
     steps = [sw.StandardNormalVariate()] if settings["snv"] else []
     if (order := settings["derivative"]) is not None:

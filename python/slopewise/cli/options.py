@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from slopewise.limits import MAX_POINTS
+from slopewise.base.limits import MAX_POINTS
 
-Decorator = Callable[[Any], Any]
+Handler = Callable[..., None]
+Decorator = Callable[[Handler], Handler]
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 MODEL = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -41,7 +42,7 @@ class Command(click.Command):
 
 
 def _section(heading: str, options: dict[str, dict[str, Any]]) -> Decorator:
-    def decorate(command: Any) -> Any:
+    def decorate(command: Handler) -> Handler:
         for names, settings in reversed(options.items()):
             command = click.option(*names.split(), cls=Option, section=heading, **settings)(command)
         return command
@@ -80,6 +81,10 @@ files = click.argument("files", nargs=-1, required=True)
 model = click.argument("model", type=MODEL)
 level = click.option("--level", type=_SHARE, default=0.95, show_default=True, help="The confidence level.")
 report = click.option("--report", type=OUTPUT, help="Write an HTML report here.")
+keep_rows = click.option(
+    "--keep-rows",
+    **_flag("Save training rows with the model, so that any update is exact. Only you can read it."),
+)
 reread = click.option("--reread", **_flag("Accept a file whose rows the model has had already."))
 
 columns = _section(

@@ -4,10 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 from filelock import FileLock, Timeout
+
+if TYPE_CHECKING:
+    from slopewise.estimators.base import FunctionalEstimator
 
 _TABLES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods"}
 
@@ -50,9 +53,9 @@ def exclusive(model: Path) -> Iterator[None]:
         lock.release()
 
 
-def save_report(model: Any, path: Path, level: float) -> None:
+def save_report(model: "FunctionalEstimator", path: Path, level: float) -> None:
     """Writes the report, and says so."""
-    from slopewise.report import write_report
+    from slopewise.display.report import write_report
 
     write_report(model, path, level)
     click.echo(f"Wrote the report to {path}.")

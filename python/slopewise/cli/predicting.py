@@ -6,17 +6,19 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from typing import IO, Any
+from typing import IO
 
 import click
 import numpy as np
 
+from slopewise.base.atomic import replace_atomically
 from slopewise.cli.examples import Examples, faults, screen
 from slopewise.cli.inputs import Settings, load_with_source, open_inputs
 from slopewise.cli.outputs import check_outputs
-from slopewise.io.provenance import omissions
-from slopewise.io.reader import Remarks, read_curves
-from slopewise.storage import replace_atomically
+from slopewise.estimators.base import FunctionalEstimator
+from slopewise.families import family_of
+from slopewise.tables.provenance import omissions
+from slopewise.tables.reader import Remarks, read_curves
 
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
@@ -24,7 +26,7 @@ _PLAIN_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 
 def predict(settings: Settings) -> None:
     """Writes one line for every curve of the files."""
-    model, source = load_with_source(settings["model"])
+    (model, _), source = load_with_source(settings["model"])
     output = settings["output"]
     predictor = _Predictor(model, source.layout.responses, settings["level"], settings["mean"])
     source.layout = layout = source.layout.for_prediction(settings["ids"])
@@ -60,11 +62,13 @@ def predict(settings: Settings) -> None:
 class _Predictor:
     """The columns of the output: their names, and their values for a batch."""
 
-    def __init__(self, model: Any, responses: Sequence[str], level: float, mean: bool) -> None:
+    def __init__(
+        self, model: FunctionalEstimator, responses: Sequence[str], level: float, mean: bool
+    ) -> None:
         self._model = model
         self._level = level
         self._classes = list(getattr(model, "classes_", ()))
-        has_no_spread = self._classes or not isinstance(getattr(model, "loss", ""), str)
+        has_no_spread = self._classes or not family_of(getattr(model, "loss", "squared")).has_response_limits
         self._of = "mean" if mean or has_no_spread else "response"
         if self._classes:
             shown = self._classes[1:] if len(self._classes) == 2 else self._classes
@@ -74,7 +78,7 @@ class _Predictor:
             suffixes = [""] if len(responses) == 1 else [f"_{name}" for name in responses]
             self.names = [part + suffix for suffix in suffixes for part in ("prediction", "lower", "upper")]
 
-    def columns(self, examples: Examples, remarks: Remarks) -> list[Any]:
+    def columns(self, examples: Examples, remarks: Remarks) -> list[Sequence[object] | np.ndarray]:
         model, X, n = self._model, examples.X, len(examples)
         predictions = model.predict(X, **examples.exposure)
         if self._classes:
@@ -97,7 +101,7 @@ def _as_text(cell: str | None) -> str | None:
     return f"'{cell}" if cell and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
 
 
-def _write(file: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
+def _write(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     file.write(text.getvalue().encode())

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
 from slopewise.cli.examples import Examples, faults, screen
-from slopewise.io.names import fold, listing
-from slopewise.io.provenance import Provenance, omissions
-from slopewise.io.reader import Remarks
-from slopewise.io.table import Rows
+from slopewise.estimators.base import FunctionalEstimator
+from slopewise.families import family_of
+from slopewise.learners.reservoir import Reservoir
+from slopewise.tables.names import fold, listing
+from slopewise.tables.provenance import Provenance, omissions
+from slopewise.tables.reader import Remarks
+from slopewise.tables.table import Rows
 
 _SAMPLE_CURVES = 1000
 _SAMPLE_CELLS = 2_000_000
@@ -21,32 +23,34 @@ _MOST_CLASSES = 100
 class Training:
     """Feeds a model, and keeps its ``source`` in step, so that the two may be saved after any batch."""
 
-    def __init__(self, model: Any, source: Provenance, classes: list[str] | None = None) -> None:
+    def __init__(
+        self, model: FunctionalEstimator, source: Provenance, classes: list[str] | None = None
+    ) -> None:
         self.model = model
         self.source = source
         self._first_call = {"classes": classes} if classes else {}
         self._streams = hasattr(model, "partial_fit")
         self._held: list[Examples] = []
-        self._sample = _Sample(min(_SAMPLE_CURVES, max(20, _SAMPLE_CELLS // source.layout.spans[-1].stop)))
+        affordable = max(20, _SAMPLE_CELLS // source.layout.spans[-1].stop)
+        self._sample = Reservoir[Examples](size=min(_SAMPLE_CURVES, affordable))
 
     def run(
         self, batches: Iterable[Rows], remarks: Remarks, done: int, after_batch: Callable[[], None]
     ) -> None:
         """Learns from all but the first ``done`` curves, which a checkpoint holds already."""
         source, layout = self.source, self.source.layout
-        counts = getattr(self.model, "loss", None) == "poisson"
+        lowest = family_of(getattr(self.model, "loss", "squared")).lowest
         reasons: Counter[str] = Counter()
         for rows in batches:
             fresh = np.arange(len(rows)) >= done
             done -= len(rows)
             examples = Examples.of(rows, layout)
             skipped: Counter[str] = Counter()
-            usable = screen(faults(rows, layout, counts), fresh, skipped)
+            usable = screen(faults(rows, layout, lowest), fresh, skipped)
             # The sample is drawn from old rows too, so that a resumed fit ends as an unbroken one does.
-            self._sample.offer(
-                examples,
-                usable if fresh.all() else screen(faults(rows, layout, counts), fresh | True, Counter()),
-            )
+            sampled = usable if fresh.all() else screen(faults(rows, layout, lowest), fresh | True, Counter())
+            offer = self._sample.offer(int(sampled.sum()), None, 0)
+            self._sample = self._sample.taking(offer, examples[np.flatnonzero(sampled)[offer.picks]])
             if usable.any():
                 self._learn(examples[usable])
             reasons += skipped
@@ -55,14 +59,14 @@ class Training:
             if fresh.any() and source.n_used:
                 after_batch()
 
-        if self._sample.examples is None:
+        if not self._sample.offered:
             why = omissions(reasons + remarks.skipped) or ["There are no rows below the header."]
             raise ValueError(" ".join(["no curve can be used.", *why]))
         if self._held:
             held, self._held = Examples.joined(self._held), []
             self.model.fit(held.X, held.y, **held.extras)
             self.model.source_ = source  # fit forgets it
-        self._compare(self._sample.examples)
+        self._compare(self._sample.rows)
         for name, labels in source.levels.items():
             _note_near_twins(name, labels, remarks)
         source.skipped = dict(Counter(source.skipped) + remarks.skipped)
@@ -92,36 +96,6 @@ class Training:
         if hasattr(self.model, "classes_"):
             pair = [np.searchsorted(self.model.classes_, labels) for labels in pair]
         self.source.observed, self.source.predicted = (values.reshape(len(sample), -1) for values in pair)
-
-
-class _Sample:
-    """A uniform sample of a stream: the rows that drew the smallest random keys."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._random = np.random.default_rng(0)
-        self._parts: list[Examples] = []
-        self._keys = np.empty(0)
-        self._bar = 1.0
-
-    def offer(self, examples: Examples, usable: np.ndarray) -> None:
-        keys = self._random.random(len(examples))
-        chosen = np.flatnonzero(usable & (keys < self._bar))
-        if chosen.size:
-            self._parts.append(examples[chosen])
-            self._keys = np.concatenate([self._keys, keys[chosen]])
-        if len(self._keys) > 2 * self._size:
-            self._trim()
-            self._bar = self._keys.max()
-
-    @property
-    def examples(self) -> Examples | None:
-        return self._trim() if self._parts else None
-
-    def _trim(self) -> Examples:
-        kept = np.sort(np.argsort(self._keys)[: self._size])
-        self._parts, self._keys = [Examples.joined(self._parts)[kept]], self._keys[kept]
-        return self._parts[0]
 
 
 def check_classes(name: str, labels: Iterable[str]) -> None:

@@ -1,1 +1,1 @@
-"""The public estimators: thin scikit-learn faces on a stream and the shared inference."""
+"""The public estimators, which are thin scikit-learn faces; and model files."""

@@ -3,41 +3,58 @@
 import copy
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Self
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from slopewise import storage, threads
-from slopewise.design import Design
-from slopewise.inputs import FrameSource, Source, source_of
-from slopewise.solution import Solution
-from slopewise.summary import Summary
+from slopewise.base import threads
+from slopewise.data.chunks import Chunk
+from slopewise.data.sources import FrameSource, Source, source_of
+from slopewise.data.vectors import Counted, clusters_of, offsets_of, weights_of
+from slopewise.estimators import files
+from slopewise.estimators.state import State
+from slopewise.families.base import Family
+from slopewise.inference.results import Results
+
+if TYPE_CHECKING:
+    from slopewise.display.summary import Summary
 
 # Kept beside the estimators, so that they stay plain data to copy, pickle and compare.
-_LOCKS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_LOCKS: weakref.WeakKeyDictionary[BaseEstimator, AbstractContextManager[bool]] = weakref.WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_LOCKS.clear)
 
+Learned = TypeVar("Learned", bound=State)
 
-class FunctionalEstimator(BaseEstimator):
-    """A subclass keeps what it has learned in ``_state``, whose ``design`` says how to read X."""
 
+def _is_learned(attribute: str) -> bool:
+    return attribute.endswith("_") or attribute == "_state"
+
+
+class FunctionalEstimator(BaseEstimator, Generic[Learned]):
+    """A subclass keeps what it has learned in ``_state``."""
+
+    grid: Any
+    domain: Any
     terms: Any
     n_jobs: int | None
     n_features_in_: int
-    _state: Any = None
+    responses_: list[object]
+    _state: Learned | None = None
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _keep(self, arguments: dict[str, object]) -> None:
         """Stores a constructor's arguments untouched, as scikit-learn asks."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
@@ -45,13 +62,13 @@ class FunctionalEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None and self._state.seen > 0
 
-    def _fitted(self) -> Any:
-        if not self.__sklearn_is_fitted__():
+    def _fitted(self) -> Learned:
+        if self._state is None or not self._state.seen:
             raise NotFittedError(f"this {type(self).__name__} has seen no rows yet; call fit first")
         return self._state
 
     @property
-    def _lock(self) -> Any:
+    def _lock(self) -> AbstractContextManager[bool]:
         return _LOCKS.get(self) or _LOCKS.setdefault(self, threading.RLock())
 
     @contextmanager
@@ -59,10 +76,10 @@ class FunctionalEstimator(BaseEstimator):
         """A draft of this estimator, which takes its place only if the block ends without an error."""
         with self._lock:
             draft = object.__new__(type(self))
-            kept = self.__dict__.items()
-            draft.__dict__.update(
-                {k: v for k, v in kept if not (forget and (k.endswith("_") or k == "_state"))}
-            )
+            draft.__dict__.update(self.__dict__)
+            if forget:
+                for name in filter(_is_learned, self.__dict__):
+                    delattr(draft, name)
             yield draft
             self.__dict__ = draft.__dict__
 
@@ -71,7 +88,7 @@ class FunctionalEstimator(BaseEstimator):
         source, first = source_of(X, mixed=self.terms is not None), self._state is None
         names = self.__dict__.get("feature_names_in_")
         if isinstance(source, FrameSource):
-            if not first and names is not None and self.terms is not None:
+            if self._state and names is not None and self.terms is not None:
                 source.match(names, self._state.design.columns)
             elif first or names is None or source.names != names.tolist():
                 validate_data(self, X, skip_check_array=True, reset=first)
@@ -79,12 +96,68 @@ class FunctionalEstimator(BaseEstimator):
             validate_data(self, source.values, skip_check_array=True, reset=first)
         return source
 
-    def _merge(self, other: Any, shared: Sequence[str]) -> Self:
+    def _responses(self, y: Any, counted: Counted, n_rows: int, classes: Any) -> tuple[np.ndarray, Family]:
+        """The checked responses, a column each, and their family. The first call notes ``responses_``."""
+        raise NotImplementedError
+
+    def _empty_state(self, source: Source, family: Family, n_responses: int, grouped: bool) -> Learned:
+        raise NotImplementedError
+
+    @staticmethod
+    def _offsets(exposure: Any, n_rows: int, family: Family, counted: Counted = True) -> np.ndarray | None:
+        if exposure is None:
+            return None
+        if not family.takes_exposure:
+            raise ValueError(f"exposure is for loss='poisson', not {family.name}")
+        return offsets_of(exposure, n_rows, counted)
+
+    def _opened(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any, classes: Any
+    ) -> tuple[Learned, Chunk]:
+        """The state of this estimator, which is a draft, and the checked rows that are to be added to it."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        source = self._source(X)
+        n_rows = source.shape[0]
+        weights = weights_of(sample_weight, n_rows)
+        counted = True if weights is None else weights > 0
+        responses, family = self._responses(y, counted, n_rows, classes)
+        clusters = None if groups is None else clusters_of(groups, n_rows, counted)
+        chunk = Chunk(source, responses, weights, self._offsets(exposure, n_rows, family, counted), clusters)
+        return self._state or self._empty_state(source, family, responses.shape[1], groups is not None), chunk
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None) -> Self:
+        with self._change(forget=True) as draft:
+            state, chunk = draft._opened(X, y, sample_weight, groups, exposure, None)
+            if not len(chunk):
+                raise ValueError("every sample_weight is zero, so there are no rows to fit")
+            for column in np.flatnonzero(np.isnan(chunk.responses[0])):
+                if np.isnan(chunk.responses[:, column]).all():
+                    raise ValueError(f"column {column} of y has no values")
+            draft._state = state.fitted(chunk, threads.count(self.n_jobs))
+        return self
+
+    def _append(self, X: Any, y: Any, classes: Any) -> bool:
+        """Takes a few plain rows the short way, if there is one for them, and says whether it did."""
+        return False
+
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None, classes: Any = None
+    ) -> Self:
+        if sample_weight is None and groups is None and exposure is None and self._append(X, y, classes):
+            return self
+        with self._change() as draft:
+            state, chunk = draft._opened(X, y, sample_weight, groups, exposure, classes)
+            draft._state = state.extended(chunk, threads.count(self.n_jobs))
+        return self
+
+    def _merge(self, other: object, shared: Sequence[str]) -> Self:
         """Adds another model's state, through its ``copy`` and ``merged``, if they agree on ``shared``."""
-        if type(other) is not type(self):
+        if not isinstance(other, type(self)) or type(other) is not type(self):
             raise ValueError(f"cannot merge a {type(other).__name__} into a {type(self).__name__}")
-        for name in (name for name in shared if getattr(self, name) != getattr(other, name)):
-            raise ValueError(f"cannot merge models that differ in {name}")
+        for name in shared:
+            if getattr(self, name) != getattr(other, name):
+                raise ValueError(f"cannot merge models that differ in {name}")
         with other._lock:
             noted = {name: value for name, value in other.__dict__.items() if name.endswith("_")}
             state = other._state and other._state.copy()
@@ -107,25 +180,25 @@ class FunctionalEstimator(BaseEstimator):
         sibling._state = self._fitted().emptied()
         return sibling
 
-    def _solution(self) -> Solution:
-        """The linear fit to the rows so far."""
-        raise NotImplementedError
-
-    def _read(self, X: Any) -> tuple[Solution, Source]:
+    def _linear_results(self) -> Results:
         with self._lock:
-            return self._solution(), self._source(X)
+            return self._fitted().linear_results(threads.count(self.n_jobs))
+
+    def _read(self, X: Any) -> tuple[Results, Source]:
+        with self._lock:
+            return self._fitted().linear_results(threads.count(self.n_jobs)), self._source(X)
 
     @threads.serial_blas
     def novelty(self, X: Any) -> np.ndarray:
         """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
-        solution, source = self._read(X)
-        slabs = solution.design.features(source, threads.count(self.n_jobs))
-        return np.concatenate([solution.novelty.scores(features) for _, features in slabs])
+        results, source = self._read(X)
+        slabs = results.design.features(source, threads.count(self.n_jobs))
+        return np.concatenate([results.novelty.get().scores(features) for _, features in slabs])
 
     @threads.serial_blas
     def novelty_threshold(self, level: float = 0.99) -> float:
         """The novelty that this share of new rows stays below, if they are like the training rows."""
-        return self._solution().novelty.threshold(level)
+        return self._linear_results().novelty.get().threshold(level)
 
     @property
     def n_rows_(self) -> int:
@@ -135,27 +208,45 @@ class FunctionalEstimator(BaseEstimator):
     @property
     def curves_(self) -> dict[str, np.ndarray]:
         """Each curve term's grid, by its name."""
-        design: Design = self._fitted().design
-        return {term.name: term.grid.points.copy() for term in design.curves}
+        return {name: grid.points.copy() for name, grid in self._fitted().design.axes.items()}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model, atomically, for ``slopewise.load``. A stream can be resumed from it exactly."""
+    @threads.serial_blas
+    def save(self, path: str | os.PathLike[str], keep_rows: bool = False) -> None:
+        """Writes the model, atomically, for ``slopewise.load``. The loaded model gives the same answers.
+
+        Parameters
+        ----------
+        path : str or path
+        keep_rows : bool
+            By default the file holds no training row, and a stream goes on from its sums. A warning says if
+            it cannot, or if the model's own answers give rows away. With ``True`` the file also holds the
+            rows that let any stream resume to the last bit, and only its owner can read it.
+        """
+        notes: list[str] = []
         with self._lock:
-            self._fitted()
+            state, n_threads = self._fitted(), threads.count(self.n_jobs)
+            parameters = self.get_params(deep=False)
             plain = object.__new__(type(self))
-            names = {*self.get_params(deep=False), "_state"}
-            plain.__dict__.update({k: v for k, v in self.__dict__.items() if k in names or k.endswith("_")})
-            if isinstance(self.__dict__.get("random_state"), np.random.RandomState | np.random.Generator):
-                plain.__dict__["random_state"] = None  # the seed drawn from it is in the state
-            storage.save(plain, path)
+            for name, value in self.__dict__.items():
+                if name in parameters or _is_learned(name):
+                    drops_rows = name == "source_" and not keep_rows
+                    setattr(plain, name, value.without_rows() if drops_rows else value)
+            if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
+                plain.random_state = None  # the seed drawn from it is in the state
+            plain._state = (
+                state.with_answers(n_threads) if keep_rows else state.without_rows(n_threads, notes.append)
+            )
+            for note in notes:
+                warnings.warn(note, stacklevel=3)
+            files.write(files.ModelFile(plain, bool(keep_rows)), path)
 
-    def summary(self) -> Summary:
+    def summary(self, level: float = 0.95) -> "Summary":
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
         return self._repr_mimebundle_().get("text/html", "")
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": self.summary()._repr_html_()}

@@ -1,4 +1,4 @@
-"""The classifiers' side of the scikit-learn protocol: labels in, chances out."""
+"""The classifiers' side of the scikit-learn protocol: labels in, probabilities out."""
 
 from typing import Any, Self
 
@@ -7,9 +7,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from slopewise.data.labels import distinct_labels, label_text
+from slopewise.data.validity import refuse_first
+from slopewise.data.vectors import Counted
 from slopewise.estimators.linear import LinearEstimator
-from slopewise.inputs import distinct_labels, label_text, refuse_first
-from slopewise.losses import Loss
+from slopewise.families.base import Family
+from slopewise.families.logistic import Logistic
 
 
 class LinearClassifier(ClassifierMixin, LinearEstimator):
@@ -28,26 +31,27 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             )
         self.responses_ = self.classes_[1:].tolist() if len(self.classes_) > 2 else [None]
 
-    def _output(self, response: Any) -> int:
+    def _output(self, response: object) -> int:
         return 0 if len(self.classes_) == 2 and response == self.classes_[1] else super()._output(response)
 
-    def _targets(
-        self, y: Any, counted: np.ndarray | bool, n_rows: int, classes: Any
-    ) -> tuple[np.ndarray, Loss]:
+    def _known_codes(self, labels: np.ndarray, classes: Any) -> np.ndarray | None:
+        """The quick way to number labels that are all held just as the known classes are."""
+        if self._state is None or type(labels) is not np.ndarray:
+            return None
+        if labels.dtype != self.classes_.dtype or labels.dtype == object:
+            return None
+        if classes is not None and list(classes) != self.classes_.tolist():
+            return None
+        codes = self.classes_.searchsorted(labels).clip(max=len(self.classes_) - 1)
+        return codes if (self.classes_[codes] == labels).all() else None
+
+    def _responses(self, y: Any, counted: Counted, n_rows: int, classes: Any) -> tuple[np.ndarray, Family]:
         labels = np.asanyarray(y)
         labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
         if len(labels) != n_rows:
             raise ValueError(f"y has shape {labels.shape} but X has {n_rows} rows")
-        if (
-            self._state is not None
-            and type(labels) is np.ndarray
-            and labels.dtype == self.classes_.dtype != object
-        ):
-            places = self.classes_.searchsorted(labels).clip(max=len(self.classes_) - 1)
-            if (self.classes_[places] == labels).all() and (
-                classes is None or list(classes) == self.classes_.tolist()
-            ):
-                return places[:, None].astype(float), self._state.recipe.loss
+        if (known_codes := self._known_codes(labels, classes)) is not None:
+            return known_codes[:, None].astype(float), Logistic(len(self.classes_))
         texts, codes = distinct_labels(labels)
         missing = np.array([text is None for text in texts])[codes]
         if labels.dtype.kind == "f":
@@ -64,14 +68,13 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             raise ValueError(
                 f"classes is {list(classes)}, but the stream began with {self.classes_.tolist()}"
             )
-        targets = np.array([known.get(text, -1) for text in texts], dtype=float)[codes]
-        refuse_first((targets < 0) & counted, labels, "y", f"the classes are {self.classes_.tolist()}")
-        return targets[:, None], Loss("logistic", len(known) - 1)
+        responses = np.array([known.get(text, -1) for text in texts], dtype=float)[codes]
+        refuse_first((responses < 0) & counted, labels, "y", f"the classes are {self.classes_.tolist()}")
+        return responses[:, None], Logistic(len(known))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Forgets any earlier fit and learns from these rows. Arguments are as for the regressors."""
-        self._fit(X, y, sample_weight, groups)
-        return self
+        return self._fit(X, y, sample_weight, groups)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Log-odds against ``classes_[0]``: of shape (n_rows,) for two classes, else (n_rows, n_classes)."""
@@ -79,9 +82,9 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         return predictors[:, 0] if predictors.shape[1] == 1 else np.insert(predictors, 0, 0.0, axis=1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The chance of each class, of shape (n_rows, n_classes)."""
-        predictors, loss = self._predictors(X)
-        return loss.mean(predictors)
+        """The probability of each class, of shape (n_rows, n_classes)."""
+        predictors, family = self._predictors(X)
+        return family.mean(predictors)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
@@ -89,7 +92,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         return self.classes_[likeliest]
 
     def predict_interval(self, X: Any, level: float = 0.95, of: str = "mean") -> np.ndarray:
-        """Limits for the chance of ``classes_[1]``, of shape (n_rows, 2).
+        """Limits for the probability of ``classes_[1]``, of shape (n_rows, 2).
 
         With more than two classes, they are for each class, of shape (n_rows, n_classes, 2).
         """

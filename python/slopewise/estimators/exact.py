@@ -4,20 +4,28 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
+from slopewise.base.schema import tagged
 from slopewise.estimators.classification import LinearClassifier
 from slopewise.estimators.regression import LinearRegressor
-from slopewise.storage import stored
+from slopewise.families import family_of
+
+
+def _is_least_squares(model: object) -> bool:
+    try:
+        return family_of(getattr(model, "loss", "squared")).is_least_squares
+    except ValueError:
+        return False
 
 
 def _is_one_pass(model: "FunctionalRegressor") -> bool:
-    if model.loss != "squared":
+    if not _is_least_squares(model):
         raise AttributeError(
             "only squared loss is exact in one pass; use FunctionalSGDRegressor for a stream"
         )
     return True
 
 
-@stored
+@tagged("estimator.regressor")
 class FunctionalRegressor(LinearRegressor):
     """The exact penalised regression of a number on curves, with jackknife bands.
 
@@ -79,12 +87,12 @@ class FunctionalRegressor(LinearRegressor):
     @available_if(_is_one_pass)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learns from more rows, any number at a time. If it fails, the model stays as it was."""
-        return self._partial_fit(X, y, sample_weight, groups, None)
+        return self._partial_fit(X, y, sample_weight, groups)
 
     def merge(self, other: "FunctionalRegressor") -> Self:
         """Adds the rows that ``other`` has seen, as if they came next, and returns this model."""
         for model in self, other:
-            if getattr(model, "loss", "squared") != "squared" or getattr(model, "halflife", None) is not None:
+            if not _is_least_squares(model) or getattr(model, "halflife", None) is not None:
                 raise ValueError("only models with squared loss and no halflife can be merged")
         return self._merge(other, ("penalty", "dependence", "fit_intercept"))
 
@@ -93,7 +101,7 @@ class FunctionalRegressor(LinearRegressor):
         return self._sibling()
 
 
-@stored
+@tagged("estimator.classifier")
 class FunctionalClassifier(LinearClassifier):
     """The exact penalised logistic regression of a class on curves, with jackknife bands on the log-odds.
 

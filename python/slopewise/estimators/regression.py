@@ -1,45 +1,44 @@
 """The linear regressors' side of the scikit-learn protocol: numeric responses in, predictions out."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
+from slopewise.data.vectors import Counted, numbers_of
 from slopewise.estimators.linear import LinearEstimator
-from slopewise.inputs import numbers_of, refuse_first, refuse_unusable_responses
-from slopewise.limits import MAX_MAGNITUDE
-from slopewise.losses import Loss
+from slopewise.families import family_of
+from slopewise.families.base import Family
 
 
 class LinearRegressor(RegressorMixin, LinearEstimator):
     loss: Any
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = self.loss == "squared"
-        tags.target_tags.positive_only = self.loss == "poisson"
+        with suppress(ValueError):  # a bad loss is refused in fit
+            family = family_of(self.loss)
+            tags.target_tags.multi_output = family.is_least_squares
+            tags.target_tags.positive_only = family.lowest >= 0
         return tags
 
-    def _targets(
-        self, y: Any, counted: np.ndarray | bool, n_rows: int, classes: Any
-    ) -> tuple[np.ndarray, Loss]:
-        loss, values = self._state.recipe.loss if self._state else Loss.of(self.loss), numbers_of(y, "y")
+    def _responses(self, y: Any, counted: Counted, n_rows: int, classes: Any) -> tuple[np.ndarray, Family]:
+        family = self._state.specification.family if self._state else family_of(self.loss)
+        values = numbers_of(y, "y")
         if values.ndim not in (1, 2) or len(values) != n_rows or not values.size:
             raise ValueError(f"y has shape {values.shape} but X has {n_rows} rows")
-        if values.ndim == 2 and not loss.is_squared:
+        if values.ndim == 2 and not family.is_least_squares:
             if values.shape[1] > 1:
                 raise ValueError(f"y has {values.shape[1]} columns; several responses need squared loss")
             values = column_or_1d(values, warn=True)
-        targets = values.reshape(n_rows, -1)
-        lowest = 0 if loss.name == "poisson" else -MAX_MAGNITUDE
-        if not (targets.min() >= lowest and targets.max() <= MAX_MAGNITUDE):
-            rows = np.reshape(counted, (-1, 1))
-            refuse_unusable_responses(targets, rows & ~(np.isnan(targets) & (targets.shape[1] > 1)))
-            refuse_first((targets < lowest) & rows, targets, "y", "a count cannot be negative")
+        responses = values.reshape(n_rows, -1)
+        family.check(responses, counted)
         if self._state is None:
-            self.responses_ = list(range(targets.shape[1])) if values.ndim == 2 else [None]
-        return targets, loss
+            self.responses_ = list(range(responses.shape[1])) if values.ndim == 2 else [None]
+        return responses, family
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
@@ -59,34 +58,24 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         exposure : array of shape (n_rows,), optional
             Under Poisson loss, what each count is a count over.
         """
-        self._fit(X, y, sample_weight, groups, exposure)
-        return self
+        return self._fit(X, y, sample_weight, groups, exposure)
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any) -> Self:
-        if sample_weight is None and groups is None and exposure is None and self._append_numbers(X, y):
-            return self
-        with self._change() as draft:
-            draft._feed(X, y, sample_weight, groups, exposure)
-        return self
-
-    def _append_numbers(self, X: Any, y: Any) -> bool:
+    def _append(self, X: Any, y: Any, classes: Any) -> bool:
         if type(y) is list and len(y) == 1 and isinstance(y[0], float | int):
-            low = high = y[0]
-        elif type(y) is np.ndarray and y.ndim == 1 and 0 < len(y) < 250 and y.dtype.kind in "fiu":
-            low, high = (y.item(),) * 2 if len(y) == 1 else (y.min().item(), y.max().item())
-        else:
+            return self._append_rows(X, y, y[0], y[0])
+        if type(y) is not np.ndarray or y.ndim != 1 or not 0 < len(y) < 250 or y.dtype.kind not in "fiu":
             return False
-        if low < 0 and (self._state is None or self._state.recipe.loss.name == "poisson"):
-            return False
-        return self._append(X, y, -low if -low > high else high)
+        if len(y) == 1:
+            return self._append_rows(X, y, value := y.item(), value)
+        return self._append_rows(X, y, y.min().item(), y.max().item())
 
     def predict(self, X: Any, exposure: Any = None) -> np.ndarray:
         """The fitted mean, or quantile, of each row's response. Poisson means are for an exposure of one."""
-        predictors, loss = self._predictors(X, exposure)
-        return loss.mean(predictors[:, 0] if self.responses_ == [None] else predictors)
+        predictors, family = self._predictors(X, exposure)
+        return family.mean(predictors[:, 0] if self.responses_ == [None] else predictors)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, of: str = "response", exposure: Any = None, response: Any = None
+        self, X: Any, level: float = 0.95, of: str = "response", exposure: Any = None, response: object = None
     ) -> np.ndarray:
         """Lower and upper limits, of shape (n_rows, 2), for a new response or, with ``of="mean"``, its mean.
 

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from slopewise.base.schema import tagged
 from slopewise.estimators.classification import LinearClassifier
 from slopewise.estimators.regression import LinearRegressor
 from slopewise.learners.kernel import KernelStep
-from slopewise.storage import stored
 
 
-@stored
+@tagged("estimator.sgd_regressor")
 class FunctionalSGDRegressor(LinearRegressor):
     """Regression of a number on curves in one pass and constant memory, with online bootstrap bands.
 
@@ -63,7 +63,7 @@ class FunctionalSGDRegressor(LinearRegressor):
         return self._partial_fit(X, y, sample_weight, groups, exposure)
 
 
-@stored
+@tagged("estimator.sgd_classifier")
 class FunctionalSGDClassifier(LinearClassifier):
     """Logistic regression of a class on curves in one pass and constant memory, with online bootstrap bands.
 
@@ -93,19 +93,17 @@ class FunctionalSGDClassifier(LinearClassifier):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
     ) -> Self:
         """Learns from more rows. The first call needs ``classes``: every label that the stream will hold."""
-        if self._state is None:
-            if classes is None:
-                raise ValueError("classes must be passed on the first call to partial_fit")
-        elif sample_weight is None and groups is None and self._append_label(X, y, classes):
-            return self
-        with self._change() as draft:
-            draft._feed(X, y, sample_weight, groups, classes=classes)
-        return self
+        if self._state is None and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        return self._partial_fit(X, y, sample_weight, groups, classes=classes)
 
-    def _append_label(self, X: Any, y: Any, classes: Any) -> bool:
+    def _append(self, X: Any, y: Any, classes: Any) -> bool:
         labels = y.tolist() if type(y) is np.ndarray and y.shape == (1,) else y
-        known = self.classes_.tolist()
-        if type(labels) is not list or len(labels) != 1 or type(labels[0]) is not type(known[0]):
+        if self._state is None or type(labels) is not list or len(labels) != 1:
             return False
-        usable = labels[0] in known and (classes is None or list(classes) == known)
-        return usable and self._append(X, [known.index(labels[0])], 0)
+        (label,), known = labels, self.classes_.tolist()
+        if type(label) is not type(known[0]) or label not in known:
+            return False
+        return (classes is None or list(classes) == known) and self._append_rows(
+            X, [known.index(label)], 0, 0
+        )

@@ -1,1 +1,1 @@
-"""Learners turn tables of rows into unpenalised state. Each is a value: updating one makes a new one."""
+"""Rows become unpenalised sums. Each learner is a value: updating one makes a new one."""

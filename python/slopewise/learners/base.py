@@ -1,20 +1,17 @@
-"""What the learners are given, and what those that keep cross-products have in common."""
+"""What every learner supplies, and what it is given. Nothing outside a learner asks which kind it is."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy import linalg
 
 from slopewise import _core
-from slopewise.design import WEIGHT, Design
-from slopewise.evidence import Response
-from slopewise.losses import Loss
-from slopewise.smoothing import Penalties, Smoother
+from slopewise.data.frame import FrameColumns, ModelFrame
+from slopewise.families.base import Family
+from slopewise.learners.sums import Shift, Sums
 
-# The weighted sums over rows that the core returns beside the cross-products.
-TOTAL_WEIGHT, TOTAL_LOSS, SQUARED_GRADIENT, CURVATURE = range(4)
-# Each block's cross-products, and a row for each with its tally.
-Sums = tuple[list[np.ndarray], np.ndarray]
+# For some blocks of rows: their cross-products, and a row for each with its tally, and with its support.
+BlockSums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
 
 
 class Expansion(NamedTuple):
@@ -28,31 +25,29 @@ class Expansion(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Consecutive rows of a stream.
+    """Consecutive rows of a stream, from whose features and responses the ``centring`` shift is taken.
 
-    The first ``n_keyed`` belong to the groups that their keys name. The rest are serial: neighbours may be
+    The first ``n_clustered`` belong to the clusters that they name. The rest are serial: neighbours may be
     correlated. ``ahead`` more rows are known to follow.
     """
 
-    rows: np.ndarray
-    origin: np.ndarray
-    n_features: int
-    n_keyed: int
+    frame: ModelFrame
+    centring: np.ndarray
+    n_clustered: int
     threads: int
     ahead: int = 0
     around: Expansion = Expansion()
 
     @property
-    def table(self) -> tuple[np.ndarray, np.ndarray, int]:
-        return self.rows, self.origin, self.n_features
+    def packed(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """As the core takes it."""
+        return self.frame.packed, self.centring, self.frame.n_features
 
-    def faded(self, halflife: float | None) -> "Batch":
-        """The rows with the weights that they have once the last of them has arrived."""
-        if not halflife:
-            return self
-        rows = self.rows.copy()
-        rows[:, WEIGHT] *= retention(halflife) ** np.arange(len(rows) - 1, -1, -1.0)
-        return self._replace(rows=rows)
+    def block_sums(self, family: Family, order: np.ndarray, edges: np.ndarray) -> BlockSums:
+        """Of the rows ``order[edges[b]:edges[b + 1]]`` for each block b."""
+        return _core.block_moments(
+            self.packed, family.loss, self.around, indices(order), indices(edges), self.threads
+        )
 
 
 def indices(values: np.ndarray) -> np.ndarray:
@@ -60,86 +55,109 @@ def indices(values: np.ndarray) -> np.ndarray:
     return values.astype(np.intp, copy=False).view(np.uintp)
 
 
-def block_moments(batch: Batch, loss: Loss, order: np.ndarray, edges: np.ndarray) -> Sums:
-    """Cross-products of the rows ``order[edges[b]:edges[b + 1]]`` for each block b."""
-    return _core.block_moments(
-        batch.table, loss.code, batch.around, indices(order), indices(edges), batch.threads
-    )
+class System(Protocol):
+    """Penalised normal equations."""
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The unknowns that the data say something about. The others stay at zero."""
+        ...
+
+    @property
+    def matrix(self) -> np.ndarray: ...
+
+    def solve(self, cross: np.ndarray) -> np.ndarray: ...
 
 
-def retention(halflife: float | None) -> float:
-    """What is left of a row's weight after one more row."""
-    return 0.5 ** (1 / halflife) if halflife else 1.0
+class Centre(NamedTuple):
+    """The fit around which one response, in this ``column`` of the learner's, is resampled."""
+
+    system: System
+    coefficients: np.ndarray
+    column: int
+    threads: int
 
 
-def longest_run(halflife: float | None) -> float:
-    """The rows at which fading blocks and runs stop growing, or all the live weight would sit in one."""
-    return halflife / 8 if halflife else np.inf
+class Fused(NamedTuple):
+    """What is left of rows that were summed without being written out."""
+
+    learner: "Learner"
+    peaks: list[float]
+    picked: ModelFrame
 
 
-def effective_count(weights: np.ndarray) -> float:
-    """Kish's effective number of things with these weights."""
-    return float(weights.sum() ** 2 / (weights @ weights))
+class Learner(Protocol):
+    """The unpenalised state of responses that have a value in the same rows."""
 
+    def updated(self, batch: Batch) -> Self: ...
 
-def faded_count(count: int, halflife: float | None) -> float:
-    """The effective number among ``count`` rows that fade."""
-    if not halflife:
-        return count
-    rate = np.log(2) / halflife / 2
-    return float(np.tanh(rate * count) / np.tanh(rate))
+    def merged(self, other: Self) -> Self:
+        """With the rows of another learner, whose features and centring shift are the same."""
+        raise ValueError("steps depend on the rows before them, so such fits cannot be merged")
 
+    @property
+    def fuses(self) -> bool:
+        """Whether learning serial rows is nothing but adding up their cross-products."""
+        return False
 
-def value_map(features: np.ndarray, targets: np.ndarray, loss: Loss) -> np.ndarray:
-    """The map of whole working rows, from a map of their features and one of their targets."""
-    return linalg.block_diag(*[features] * loss.outputs, targets)
+    def fused(
+        self, columns: FrameColumns, centring: np.ndarray, picks: np.ndarray, threads: int, ahead: int
+    ) -> Fused:
+        """``updated`` without a frame, where it ``fuses``. Only the rows at ``picks`` are written out."""
+        raise NotImplementedError
 
+    def mapped(self, matrix: np.ndarray) -> Self:
+        """The learner that rows whose features were multiplied by ``matrix`` would have given."""
+        ...
 
-class Moments(NamedTuple):
-    """Cross-products of working rows, unknowns first and targets last, with their tally."""
+    def shifted(self, shift: Shift) -> Self:
+        """The learner that shifted rows would have given. Only one that has ``sums`` is ever shifted."""
+        raise NotImplementedError
 
-    matrix: np.ndarray
-    tally: np.ndarray
-    loss: Loss
+    def selected(self, responses: list[int]) -> Self:
+        """The learner of only these of its responses."""
+        ...
 
-    def smoother(self, design: Design, origin: np.ndarray, threads: int) -> Smoother:
-        size = design.size * self.loss.outputs
-        floor = np.tile((1e-13 * origin[: design.size]) ** 2, self.loss.outputs) * self.matrix[0, 0]
-        return Smoother(self.matrix[:size, :size], design, floor, threads)
+    @property
+    def sums(self) -> Sums | None:
+        """The cross-products of all rows, or ``None`` if its ``estimate`` is not to be smoothed."""
+        ...
 
-    def response(self, column: int, size: int, count: float, fitted: float = 0) -> Response:
-        """One target, worth ``count`` independent rows, of which a fit has used ``fitted``."""
-        dispersion = None
-        if not self.loss.is_squared:
-            dispersion = self.tally[TOTAL_WEIGHT] / count
-        if self.loss.name not in ("squared", "logistic"):
-            unit = self.tally[SQUARED_GRADIENT] / self.tally[CURVATURE]
-            if self.loss.name == "quantile":  # a fit draws rows into the pinball's corner, where it is curved
-                unit *= (count / max(count - fitted, 1)) ** 2
-            dispersion = max(unit * self.tally[TOTAL_WEIGHT] / max(count - fitted, 1), 1e-290)
-        return Response(
-            self.matrix[:size, size + column], self.matrix[size + column, size + column], count, dispersion
-        )
+    @property
+    def estimate(self) -> np.ndarray:
+        """The coefficients of a learner that has no ``sums``."""
+        raise TypeError("this learner's estimate comes from smoothing its sums")
 
-    def contrast(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        """Takes a working row to its residual for one target."""
-        return np.concatenate([-coefficients, np.arange(len(self.matrix) - len(coefficients)) == column])
+    @property
+    def resampled(self) -> "Learner":
+        """The learner that the members below are to be asked of."""
+        return self
 
-    def residual(self, coefficients: np.ndarray, column: int) -> float:
-        """The sum of squared residuals of one target."""
-        contrast = self.contrast(coefficients, column)
-        return float(contrast @ self.matrix @ contrast)
+    @property
+    def n_clusters(self) -> float:
+        """The effective number of blocks, runs or groups."""
+        ...
 
+    @property
+    def n_replicas(self) -> int | None:
+        """``None`` unless the draws are bootstrap replicas."""
+        ...
 
-def design_effect(
-    moments: Moments, smoother: Smoother, penalties: Penalties, column: int, scores: np.ndarray, count: float
-) -> float:
-    """How many times more a fit varies, judging by its groups' ``scores``, than on independent rows."""
-    response = moments.response(column, len(smoother.gram), count)
-    dispersion = (
-        response.dispersion or moments.residual(smoother.solve(response.cross, penalties), column) / count
-    )
-    expected = dispersion * smoother.spent(penalties) * len(scores)
-    return (
-        max(np.vdot(scores.T, smoother.solve(scores.T, penalties)) / expected, 1e-6) if expected > 0 else 1.0
-    )
+    def resampling(self, grouped: bool) -> str:
+        """A few words on where the draws come from."""
+        ...
+
+    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+        """Vectors whose mean outer product estimates the covariance of the total score."""
+        raise NotImplementedError
+
+    def draws(self, centre: Centre | None) -> np.ndarray:
+        """Vectors whose mean outer product estimates the covariance of ``centre``, or of ``estimate``."""
+        ...
+
+    def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> object:
+        """What a model file may hold of it: something that gives no row away, and loads as a learner.
+
+        With ``overlaps``, the file has another learner of partly the same rows.
+        """
+        ...

@@ -8,156 +8,178 @@ from typing import Self
 import numpy as np
 
 from slopewise import _core
-from slopewise.design import KEY
-from slopewise.learners.base import (
-    TOTAL_WEIGHT,
-    Batch,
-    Moments,
-    Sums,
-    block_moments,
-    effective_count,
-    indices,
-    longest_run,
-    retention,
-    value_map,
-)
-from slopewise.losses import Loss
-from slopewise.smoothing import Penalties, Smoother
-from slopewise.storage import stored
+from slopewise.base.schema import tagged
+from slopewise.data.frame import FrameColumns, ModelFrame, refusal
+from slopewise.families.base import Family, Tally
+from slopewise.learners import coarsening, pooling
+from slopewise.learners.base import Batch, BlockSums, Centre, Fused, Learner, indices
+from slopewise.learners.block import Block
+from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
+from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
 
 
-def most_blocks(size: int) -> int:
+def most_blocks(n_unknowns: int) -> int:
     """Wide models keep fewer blocks, so that their state stays near a gigabyte."""
-    return 128 if size <= 640 else 64 if size <= 1280 else 32
+    return 128 if n_unknowns <= 640 else 64 if n_unknowns <= 1280 else 32
 
 
-@stored
+@tagged("learner.blocks")
 @dataclass(frozen=True, eq=False)
-class Block:
-    """Rows' cross-products and total weight, as they stood when the stream had ``stamp`` rows."""
+class Blocks(Learner):
+    """``serial`` blocks hold up to ``span`` consecutive rows. ``keyed`` ones hold a cluster each, until there
+    are too many; then they are ``folded``, and a cluster's bucket is its number modulo that of the blocks.
 
-    matrix: np.ndarray
-    weight: float
-    n_rows: int
-    stamp: int
+    Blocks that were saved without their rows are ``coarsened``: some were joined, and ``homes`` then says
+    which bucket's block another bucket's rows go to.
+    """
 
-
-@stored
-@dataclass(frozen=True, eq=False)
-class Blocks:
-    """``serial`` blocks hold up to ``span`` consecutive rows. ``keyed`` ones hold a group each, until there
-    are too many groups; then they are ``folded``, and a group's block is its key modulo their number."""
-
-    loss: Loss
+    family: Family
+    n_features: int
     halflife: float | None = None
     serial: tuple[Block, ...] = ()
     keyed: dict[int, Block] = field(default_factory=dict)
     span: int = 1
     folded: bool = False
     seen: int = 0
-    tally: np.ndarray = field(default_factory=lambda: np.zeros(5))
+    tally: np.ndarray = field(default_factory=lambda: np.array(Tally()))
+    coarsened: bool = False
+    homes: dict[int, int] = field(default_factory=dict)
 
-    def _fade(self, block: Block, now: int) -> float:
-        return retention(self.halflife) ** (now - block.stamp)
+    @property
+    def _n_unknowns(self) -> int:
+        return self.n_features * self.family.n_predictors
 
-    def _join(self, a: Block, b: Block) -> Block:
-        old, new = (a, b) if a.stamp <= b.stamp else (b, a)
-        fade = self._fade(old, new.stamp)
-        matrix = new.matrix + (old.matrix if fade == 1 else fade * old.matrix)
-        return Block(matrix, new.weight + fade * old.weight, a.n_rows + b.n_rows, new.stamp)
+    @property
+    def _most(self) -> int:
+        return most_blocks(self._n_unknowns)
 
-    def _gather(
-        self, keyed: dict[int, Block], pairs: Iterable[tuple[int, Block]], modulus: int | None = None
-    ) -> dict[int, Block]:
+    def _gathered(self, keyed: dict[int, Block], pairs: Iterable[tuple[int, Block]]) -> dict[int, Block]:
         keyed = dict(keyed)
         for key, block in pairs:
-            key = key % modulus if modulus else key
-            keyed[key] = self._join(keyed[key], block) if key in keyed else block
+            key = self.homes.get(key, key)
+            keyed[key] = keyed[key].joined(block, self.halflife) if key in keyed else block
         return keyed
 
-    def _regroup(self, blocks: Iterable[Block], span: int) -> list[Block]:
+    def _in_buckets(self) -> Self:
+        if self.folded:
+            return self
+        buckets = ((key % self._most, block) for key, block in self.keyed.items())
+        return replace(self, keyed=self._gathered({}, buckets), folded=True)
+
+    def _regrouped(self, blocks: Iterable[Block], span: int) -> list[Block]:
         joined: list[Block] = []
         for block in blocks:
             if joined and joined[-1].n_rows + block.n_rows <= span:
-                block = self._join(joined.pop(), block)
+                block = joined.pop().joined(block, self.halflife)
             joined.append(block)
         return joined
 
-    def with_room(self, n_rows: int, size: int) -> Self:
-        """Joins neighbouring serial blocks, of ``size`` unknowns, until ``n_rows`` more rows fit."""
-        blocks, span, most = list(self.serial), self.span, most_blocks(size)
+    def _with_room(self, n_rows: int) -> Self:
+        """Joins neighbouring serial blocks until ``n_rows`` more rows fit."""
+        blocks, span = list(self.serial), self.span
         while 2 * span <= 1.4 * longest_run(self.halflife):
-            room = span - blocks[-1].n_rows if blocks else 0
-            if len(blocks) + -(-max(n_rows - room, 0) // span) <= most:
+            room = max(span - blocks[-1].n_rows, 0) if blocks else 0
+            more_blocks = -(-max(n_rows - room, 0) // span)
+            if len(blocks) + more_blocks <= self._most:
                 break
             span *= 2
-            blocks = self._regroup(blocks, span)
+            blocks = self._regrouped(blocks, span)
         return self if span == self.span else replace(self, serial=tuple(blocks), span=span)
 
-    def serial_edges(self, first: int, n_rows: int) -> np.ndarray:
+    def _serial_edges(self, first: int, n_rows: int) -> np.ndarray:
         """Where the rows from ``first`` up to ``n_rows`` are cut, to fill the last block and new ones."""
+        if first == n_rows:
+            return np.array([n_rows])
         room = max(self.span - self.serial[-1].n_rows, 0) if self.serial else 0
-        starts = [first, *range(first + (room or self.span), n_rows, self.span)] if first < n_rows else []
-        return np.array([*starts, n_rows])
+        return np.array([first, *range(first + (room or self.span), n_rows, self.span), n_rows])
 
     def updated(self, batch: Batch) -> Self:
-        batch = batch.faded(self.halflife)
-        n_rows, n_keyed, size = len(batch.rows), batch.n_keyed, batch.n_features * self.loss.outputs
-        blocks = self.with_room(n_rows - n_keyed + batch.ahead, size) if n_keyed < n_rows else self
-        order, keys, edges = np.arange(n_rows), np.empty(0, int), blocks.serial_edges(n_keyed, n_rows)
-        if n_keyed:
-            keys, most = batch.rows[:n_keyed, KEY].astype(np.int64), most_blocks(size)
-            if not self.folded and len(np.union1d(keys, list(self.keyed))) > most:
-                blocks = replace(blocks, keyed=self._gather({}, self.keyed.items(), most), folded=True)
-            keys = (keys % most).astype(np.uint8) if blocks.folded else keys  # bytes sort by counting
-            order[:n_keyed] = np.argsort(keys, kind="stable")
-            keys, starts = np.unique(keys[order[:n_keyed]], return_index=True)
+        batch = batch._replace(frame=faded(batch.frame, self.halflife))
+        n_rows, n_clustered = len(batch.frame), batch.n_clustered
+        blocks = self._with_room(n_rows - n_clustered + batch.ahead) if n_clustered < n_rows else self
+        order, keys, edges = np.arange(n_rows), np.empty(0, int), blocks._serial_edges(n_clustered, n_rows)
+        if n_clustered:
+            keys = batch.frame.clusters[:n_clustered].astype(np.int64)
+            if not self.folded and len(np.union1d(keys, list(self.keyed))) > self._most:
+                blocks = blocks._in_buckets()
+            if blocks.folded:
+                keys = (keys % self._most).astype(np.uint8)  # bytes sort by counting
+            order[:n_clustered] = np.argsort(keys, kind="stable")
+            keys, starts = np.unique(keys[order[:n_clustered]], return_index=True)
             edges = np.concatenate([starts, edges])
-        return blocks.added(block_moments(batch, self.loss, order, edges), edges, size, keys.tolist())
+        return blocks._added(batch.block_sums(self.family, order, edges), edges, keys.tolist())
 
-    def added(self, sums: Sums, edges: np.ndarray, size: int, keys: Sequence[int] = ()) -> Self:
+    @property
+    def fuses(self) -> bool:
+        return self.family.is_least_squares and not self.halflife
+
+    def fused(
+        self, columns: FrameColumns, centring: np.ndarray, picks: np.ndarray, threads: int, ahead: int
+    ) -> Fused:
+        n_rows, packed = columns.slab.n_rows, columns.packed
+        blocks = self._with_room(n_rows + ahead)
+        edges = blocks._serial_edges(0, n_rows)
+        picked = ModelFrame.empty(len(picks), self.n_features, len(centring) - self.n_features)
+        try:
+            table = packed, centring, self.n_features
+            sums, peaks, values = _core.fused_moments(table, indices(edges), indices(picks), threads)
+        except _core.RowError as error:
+            raise refusal(error, packed, columns.slab) from None
+        picked.packed = values.reshape(picked.packed.shape)
+        return Fused(blocks._added(sums, edges), columns.of_values(peaks), picked)
+
+    def _added(self, sums: BlockSums, edges: np.ndarray, keys: Sequence[int] = ()) -> Self:
         """With the sums of the rows between these edges: one for each key, and then the serial ones."""
-        (matrices, tallies), n_rows = sums, int(edges[-1])
-        parts = zip(matrices, tallies[:, TOTAL_WEIGHT].tolist(), np.diff(edges).tolist(), strict=True)
-        new = [Block(*part, self.seen + n_rows) for part in parts]
-        keyed = self._gather(self.keyed, zip(keys, new, strict=False))
+        n_rows = int(edges[-1])
+        new = Block.each_of(sums, np.diff(edges).tolist(), self.seen + n_rows)
+        keyed = self._gathered(self.keyed, zip(keys, new, strict=False))
         serial = list(self.serial)
-        serial[-1:] = self._regroup(serial[-1:] + new[len(keys) :], self.span)
+        serial[-1:] = self._regrouped(serial[-1:] + new[len(keys) :], self.span)
         # Only a half-life leaves too many, and then the oldest weigh next to nothing.
-        while len(serial) > most_blocks(size):
-            serial[:2] = [self._join(*serial[:2])]
-        tally = tallies.sum(0) + self.tally * retention(self.halflife) ** n_rows
+        while len(serial) > self._most:
+            serial[:2] = [serial[0].joined(serial[1], self.halflife)]
+        earlier = Tally(*self.tally.tolist()).faded(forgetting_factor(self.halflife, n_rows))
+        tally = sums[1].sum(0) + earlier
         return replace(self, serial=tuple(serial), keyed=keyed, seen=self.seen + n_rows, tally=tally)
 
     def merged(self, other: Self) -> Self:
-        size, span = len(self._all[0].matrix), max(self.span, other.span)
-        both = replace(self, serial=tuple(self._regroup(self.serial + other.serial, span)), span=span)
-        folded = self.folded or other.folded or len(self.keyed | other.keyed) > most_blocks(size)
-        keyed = self._gather(
-            {}, [*self.keyed.items(), *other.keyed.items()], most_blocks(size) if folded else None
+        first, second = self, other
+        if self.folded or other.folded or len(self.keyed | other.keyed) > self._most:
+            first, second = self._in_buckets(), other._in_buckets()
+        span = max(self.span, other.span)
+        their_homes = {
+            bucket: self.homes.get(home, home)
+            for bucket, home in other.homes.items()
+            if bucket not in first.keyed
+        }
+        both = replace(
+            first,
+            serial=tuple(self._regrouped(self.serial + other.serial, span)),
+            keyed=self._gathered(first.keyed, second.keyed.items()),
+            span=span,
+            seen=self.seen + other.seen,
+            tally=self.tally + other.tally,
+            coarsened=self.coarsened or other.coarsened,
+            homes=their_homes | self.homes,
         )
-        seen, tally = self.seen + other.seen, self.tally + other.tally
-        return replace(both.with_room(0, size), keyed=keyed, folded=folded, seen=seen, tally=tally)
+        return both._with_room(0)
 
-    def _moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Self:
-        keyed = {key: replace(block, matrix=move(block.matrix)) for key, block in self.keyed.items()}
-        return replace(
-            self, serial=tuple(replace(b, matrix=move(b.matrix)) for b in self.serial), keyed=keyed
-        )
+    def _each(self, change: Callable[[Block], Block]) -> Self:
+        keyed = {key: change(block) for key, block in self.keyed.items()}
+        return replace(self, serial=tuple(map(change, self.serial)), keyed=keyed)
 
-    def mapped(self, features: np.ndarray, targets: np.ndarray) -> Self:
-        """The learner that rows multiplied by these matrices would have given."""
-        whole = value_map(features, targets, self.loss)
-        return self._moved(lambda matrix: whole.T @ matrix @ whole)
+    def mapped(self, matrix: np.ndarray) -> Self:
+        whole = working_map(matrix, self.family, len(self._all[0].matrix) - self._n_unknowns)
+        feeds = abs(matrix) > 1e-9
+        mapped = self._each(lambda block: block.mapped(whole, feeds))
+        return replace(mapped, n_features=matrix.shape[1])
 
-    def shifted(self, shift: np.ndarray) -> Self:
-        """The learner that rows with ``shift`` added would have given. Feature 0 is the constant."""
+    def shifted(self, shift: Shift) -> Self:
+        return self._each(lambda block: block.with_matrix(shift.of_products(block.matrix)))
 
-        def move(matrix: np.ndarray) -> np.ndarray:
-            half = np.outer(matrix[0] + matrix[0, 0] / 2 * shift, shift)
-            return matrix + (half + half.T)
-
-        return self._moved(move)
+    def selected(self, responses: list[int]) -> Self:
+        columns = working_columns(self._n_unknowns, responses)
+        return self._each(lambda block: block.selected(columns))
 
     @cached_property
     def _all(self) -> list[Block]:
@@ -165,40 +187,121 @@ class Blocks:
 
     @cached_property
     def _live(self) -> list[tuple[Block, float]]:
-        return [(block, self._fade(block, self.seen)) for block in self._all if block.weight > 0]
+        """The blocks that have weight, and what is left of each."""
+        live = (block for block in self._all if block.weight > 0)
+        return [(block, forgetting_factor(self.halflife, self.seen - block.stamp)) for block in live]
 
     @cached_property
-    def moments(self) -> Moments:
+    def sums(self) -> Sums:
         total = np.zeros_like(self._all[0].matrix)
-        for block, fade in self._live:
-            total += block.matrix if fade == 1 else fade * block.matrix
-        return Moments(total, self.tally, self.loss)
+        for block, left in self._live:
+            total += block.matrix if left == 1 else left * block.matrix
+        return Sums(total, Tally(*self.tally.tolist()), self.family, self.n_features)
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        return np.array([block.weight * fade for block, fade in self._live])
+        return np.array([block.weight * left for block, left in self._live])
 
     @property
-    def n_units(self) -> float:
-        """The effective number of blocks."""
-        return effective_count(self._weights)
+    def n_clusters(self) -> float:
+        return kish_count(self._weights)
+
+    @property
+    def n_replicas(self) -> None:
+        return None
+
+    def resampling(self, grouped: bool) -> str:
+        if grouped:
+            return f"jackknife over {len(self._all)} blocks of groups"
+        kind = "runs of consecutive rows" if self.serial else "random blocks"
+        return f"jackknife over {len(self._all)} {kind}"
 
     def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        """Vectors whose mean outer product estimates the covariance of the total score."""
-        contrast, size = self.moments.contrast(coefficients, column), len(coefficients)
-        scores = np.array([fade * (block.matrix[:size] @ contrast) for block, fade in self._live])
+        contrast, size = self.sums.contrast(coefficients, column), len(coefficients)
+        scores = np.array([left * (block.matrix[:size] @ contrast) for block, left in self._live])
         centred = scores - np.outer(self._weights / self._weights.sum(), scores.sum(0))
         return centred * np.sqrt(len(scores))
 
-    def draws(
-        self, smoother: Smoother, weak: Penalties, centre: np.ndarray, column: int, threads: int
-    ) -> np.ndarray:
-        """Vectors whose mean outer product estimates the covariance of ``centre``."""
-        used = smoother.columns
-        system = np.ascontiguousarray((smoother.gram + smoother.penalty(weak))[np.ix_(used, used)])
-        blocks = [(block.matrix, fade) for block, fade in self._live]
-        moves, contrast = np.empty((len(blocks), len(used))), self.moments.contrast(centre, column)
-        _core.leave_out(system, indices(used), blocks, contrast, moves, threads)
-        draws = np.zeros((len(moves), len(centre)))
-        draws[:, used] = (moves.mean(0) - moves) * np.sqrt(len(moves) - 1)
-        return draws
+    def _moves(self, centre: Centre) -> np.ndarray:
+        """For each block, the fit less the fit without that block."""
+        used = centre.system.columns
+        system = np.ascontiguousarray(centre.system.matrix[np.ix_(used, used)])
+        blocks = [(block.matrix, left) for block, left in self._live]
+        found = np.empty((len(blocks), len(used)))
+        contrast = self.sums.contrast(centre.coefficients, centre.column)
+        _core.leave_out(system, indices(used), blocks, contrast, found, centre.threads)
+        moves = np.zeros((len(blocks), len(centre.coefficients)))
+        moves[:, used] = found
+        return moves
+
+    def draws(self, centre: Centre | None) -> np.ndarray:
+        assert centre
+        moves = self._moves(centre)
+        return (moves.mean(0) - moves) * np.sqrt(len(moves) - 1)
+
+    # Blocks that a model file may hold
+
+    def _members(self) -> list[coarsening.Member]:
+        """The blocks that have weight, as they weigh now, each with its buckets."""
+        buckets = {key: [key] for key in self.keyed}
+        for bucket, home in self.homes.items():
+            buckets[home].append(bucket)
+        keyed = [(self.keyed[key], tuple(buckets[key])) for key in sorted(self.keyed)]
+        return [
+            coarsening.Member(block.at(self.seen, self.halflife), own)
+            for block, own in [*keyed, *((block, ()) for block in self.serial)]
+            if block.weight > 0
+        ]
+
+    def _of_members(self, members: list[coarsening.Member]) -> Self:
+        return replace(
+            self,
+            serial=tuple(own.block for own in members if not own.buckets),
+            keyed={own.buckets[0]: own.block for own in members if own.buckets},
+            homes={bucket: own.buckets[0] for own in members for bucket in own.buckets[1:]},
+        )
+
+    @property
+    def _turns(self) -> coarsening.Turns:
+        usual_span = min(2 ** (self.seen // self._most).bit_length(), longest_run(self.halflife))
+        return coarsening.Turns(self.seen, max(self.span, int(usual_span)))
+
+    @cached_property
+    def resampled(self) -> Self:
+        if not self.coarsened:
+            return self
+        # The latest rows are not resampled apart, or the next file's covariance would give them away.
+        members = coarsening.joined(self._members(), self._turns)
+        random = np.random.default_rng(self.seen)
+        members = coarsening.divided(members, self._n_unknowns, 1, None, random)
+        return replace(self._of_members(members), coarsened=False)
+
+    def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> "PackedBlocks":
+        blocks = self._in_buckets()
+        members, random = blocks._members(), coarsening.secret(self._all[-1].matrix)
+        if not self.coarsened:
+            members = coarsening.without_lone_rows(members)
+        members = coarsening.joined(members, self._turns, self.n_features)
+        members = coarsening.divided(members, self._n_unknowns, coarsening.FEWEST, self.n_features, random)
+        blocks = replace(blocks._of_members(members), coarsened=True)
+
+        def moves(column: int) -> tuple[Centre, np.ndarray]:
+            return (own := centre(column)), blocks._moves(own)
+
+        stack = pooling.Stack.of(blocks._all, blocks.sums, overlaps, moves, random)
+        return PackedBlocks(replace(blocks, serial=(), keyed={}), sorted(blocks.keyed), stack)
+
+
+@tagged("learner.packed_blocks")
+@dataclass(frozen=True, eq=False)
+class PackedBlocks:
+    """A learner without its blocks, and those in a ``stack``: one for each of ``keys``, then serial ones."""
+
+    learner: Blocks
+    keys: list[int]
+    stack: pooling.Stack
+
+    def unpacked(self) -> Blocks:
+        blocks = self.stack.blocks(self.learner.seen)
+        keyed = dict(zip(self.keys, blocks, strict=False))
+        return replace(self.learner, keyed=keyed, serial=tuple(blocks[len(self.keys) :]))

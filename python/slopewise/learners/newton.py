@@ -1,26 +1,22 @@
 """The default SGD learner: stochastic Newton steps, with replicas whose multipliers are 0 or 2."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 
 from slopewise import _core
-from slopewise.learners.base import (
-    Batch,
-    Expansion,
-    Moments,
-    effective_count,
-    longest_run,
-    retention,
-    value_map,
-)
+from slopewise.base.limits import FEWEST_SAVED_ROWS
+from slopewise.base.schema import tagged
+from slopewise.data.frame import ModelFrame
+from slopewise.families.base import Family, Tally
+from slopewise.learners.base import Batch, Centre, Expansion, Learner
 from slopewise.learners.blocks import Blocks
-from slopewise.learners.iteration import Optimum
-from slopewise.losses import Loss
-from slopewise.smoothing import Penalties, Smoother
-from slopewise.storage import stored
+from slopewise.learners.coarsening import secret
+from slopewise.learners.forgetting import forgetting_factor, longest_run
+from slopewise.learners.stand_ins import orthonormalised
+from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
 
 TILE = 250
 BUCKETS = 1_024
@@ -28,27 +24,40 @@ BUCKETS = 1_024
 
 def tile_rows(halflife: float | None) -> int:
     """Rows that take one step together. Tile edges are fixed by row number."""
-    return int(np.clip(halflife / 8, 1, TILE)) if halflife else TILE
+    return int(np.clip(longest_run(halflife), 1, TILE))
 
 
-def unit_weights(weights: np.ndarray, batch: Batch, halflife: float | None = None) -> np.ndarray:
+def cluster_weights(weights: np.ndarray, batch: Batch, halflife: float | None = None) -> np.ndarray:
     """Adds a batch to the total weight of each run or group. They share a fixed number of buckets."""
     weights = weights.copy()
-    _core.add_unit_weights(weights, batch.table, retention(halflife))
+    _core.add_cluster_weights(weights, batch.packed, forgetting_factor(halflife))
     return weights
 
 
-@stored
+def rounded_up(largest: float) -> float:
+    """A bound that serves as well as the largest response, and is not that response."""
+    return float(np.sqrt(2) * 2 ** np.ceil(np.log2(largest))) if largest > 0 else 0.0
+
+
+class Start(NamedTuple):
+    """A fit to the first rows, with its loss's scale, and the penalty that keeps the next steps stable."""
+
+    coefficients: np.ndarray
+    scale: float
+    ridge: np.ndarray
+
+
+@tagged("learner.newton")
 @dataclass(frozen=True, eq=False)
-class Newton:
-    """``matrix``, ``point``, ``replicas`` and ``tally`` are the state of rust/core/src/newton.rs.
+class Newton(Learner):
+    """``matrix``, ``point``, ``replicas`` and ``tally`` are the state of rust/core/src/learners/newton.rs.
 
     The running estimate fits away what replicas would have to see in two cases: where a group's rows are
     spread over the stream, and where a half-life is only a few rows for each coefficient. Draws then come
     from ``blocks`` instead, expanded where the steps were.
     """
 
-    loss: Loss
+    family: Family
     halflife: float | None
     seed: int
     ridge: np.ndarray
@@ -62,77 +71,141 @@ class Newton:
 
     @classmethod
     def empty(
-        cls, blocks: Blocks, keep_blocks: bool, seed: int, shape: tuple[int, int, int], start: Optimum | None
+        cls,
+        family: Family,
+        halflife: float | None,
+        seed: int,
+        start: Start,
+        n_replicas: int,
+        blocks: Blocks | None,
     ) -> Self:
-        """Has the loss and half-life of empty ``blocks``. ``shape`` counts targets, unknowns and replicas."""
-        n_targets, size, n_replicas = shape
-        point = np.r_[start.point[:-1] if start else np.zeros(n_targets * size + 1), 0]
-        ridge = start.band_penalty if start else np.zeros((size, size))
-        replicas = np.zeros((n_targets * size, 0 if keep_blocks else n_replicas))
-        state = np.zeros((size + n_targets,) * 2), point, replicas, np.zeros(5)
+        """``start`` has the coefficients of each response in turn."""
+        n_unknowns, n_estimated = len(start.ridge), len(start.coefficients)
+        size = n_unknowns + n_estimated // n_unknowns
         return cls(
-            blocks.loss,
-            blocks.halflife,
+            family,
+            halflife,
             seed,
-            ridge,
-            *state,
-            np.zeros(BUCKETS),
-            blocks if keep_blocks else None,
+            start.ridge,
+            matrix=np.zeros((size, size)),
+            point=np.r_[start.coefficients, start.scale, 0],
+            replicas=np.zeros((n_estimated, 0 if blocks else n_replicas)),
+            tally=np.array(Tally()),
+            weights=np.zeros(BUCKETS),
+            blocks=blocks,
         )
+
+    def _number_runs(self, frame: ModelFrame, first: int) -> None:
+        _core.number_runs(frame.packed, first, longest_run(self.halflife))
 
     def updated(self, batch: Batch) -> Self:
-        """Writes run numbers over the keys of the batch's serial rows. The first batch is one step."""
-        n_rows = len(batch.rows)
-        _core.number_runs(batch.rows[batch.n_keyed :], self.seen + batch.n_keyed, longest_run(self.halflife))
+        """Writes run numbers over the clusters of the batch's serial rows. The first batch is one step."""
+        n_rows = len(batch.frame)
+        self._number_runs(batch.frame[batch.n_clustered :], self.seen + batch.n_clustered)
         state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
-        pace = tile_rows(self.halflife) if self.seen else n_rows, retention(self.halflife)
+        tile = tile_rows(self.halflife) if self.seen else n_rows
+        pace = tile, forgetting_factor(self.halflife)
         trail = _core.newton_advance(
-            state, batch.table, self.loss.code, self.ridge, pace, self.seed, batch.threads
+            state, batch.packed, self.family.loss, self.ridge, pace, self.seed, batch.threads
         )
-        blocks = self.blocks and self.blocks.updated(batch._replace(around=Expansion(trail, pace[0])))
-        weights = unit_weights(self.weights, batch, self.halflife)
+        blocks = self.blocks and self.blocks.updated(batch._replace(around=Expansion(trail, tile)))
+        weights = cluster_weights(self.weights, batch, self.halflife)
         return type(self)(
-            self.loss, self.halflife, self.seed, self.ridge, *state, weights, blocks, self.seen + n_rows
+            self.family, self.halflife, self.seed, self.ridge, *state, weights, blocks, self.seen + n_rows
         )
 
-    def mapped(self, features: np.ndarray, targets: np.ndarray) -> Self:
-        """The learner that rows multiplied by these matrices would have given.
+    @property
+    def _estimates(self) -> np.ndarray:
+        """The running estimate, a row for each response."""
+        return self.point[:-2].reshape(-1, len(self.ridge))
 
-        ``features`` either can be inverted, or only moves features among new ones that were zero so far.
-        """
-        whole, own = (
-            value_map(features, targets, self.loss),
-            linalg.block_diag(*[features] * self.loss.outputs),
-        )
-        estimates = self.point[:-2].reshape(len(targets), -1).T @ targets
-        estimates = np.linalg.solve(own, estimates) if len(own) == len(own.T) else own.T @ estimates
-        replicas = self.replicas.reshape(len(targets), len(own), self.replicas.shape[1])
+    @property
+    def _scores(self) -> np.ndarray:
+        """The replicas, of shape (n_responses, n_unknowns, n_replicas)."""
+        return self.replicas.reshape(*self._estimates.shape, self.replicas.shape[1])
+
+    def _with(self, estimates: np.ndarray, scores: np.ndarray, matrix: np.ndarray) -> Self:
+        point = np.r_[estimates.ravel(), self.point[-2:]]
+        return replace(self, point=point, replicas=np.concatenate(scores), matrix=matrix)
+
+    def mapped(self, matrix: np.ndarray) -> Self:
+        """``matrix`` only moves features among new ones that were zero so far."""
+        own = working_map(matrix, self.family)
+        whole = working_map(matrix, self.family, len(self._estimates))
+        moved = self._with(self._estimates @ own, own.T @ self._scores, whole.T @ self.matrix @ whole)
         return replace(
-            self,
-            ridge=own.T @ self.ridge @ own,
-            matrix=whole.T @ self.matrix @ whole,
-            point=np.r_[estimates.T.ravel(), self.point[-2:]],
-            replicas=np.concatenate(np.tensordot(targets.T, own.T @ replicas, 1)),
-            blocks=self.blocks and self.blocks.mapped(features, targets),
+            moved, ridge=own.T @ self.ridge @ own, blocks=self.blocks and self.blocks.mapped(matrix)
         )
 
-    @property
-    def moments(self) -> Moments:
-        return Moments(self.matrix, self.tally, self.loss)
+    def shifted(self, shift: Shift) -> Self:
+        features, responses = np.split(shift.amounts, [len(self.ridge)], axis=1)
+        estimates = self._estimates.copy()
+        estimates[:, shift.constants] += responses.T - self._estimates @ features.T
+        moved = self._with(estimates, shift.of_scores(self._scores), shift.of_products(self.matrix))
+        return replace(
+            moved, ridge=shift.of_products(self.ridge), blocks=self.blocks and self.blocks.shifted(shift)
+        )
+
+    def selected(self, responses: list[int]) -> Self:
+        columns = working_columns(len(self.ridge), responses)
+        matrix = self.matrix[np.ix_(columns, columns)]
+        return self._with(self._estimates[responses], self._scores[responses], matrix)
 
     @property
-    def n_units(self) -> float:
-        """The effective number of runs or groups."""
-        return effective_count(self.weights)
+    def sums(self) -> Sums:
+        n_features = len(self.ridge) // self.family.n_predictors
+        return Sums(self.matrix, Tally(*self.tally.tolist()), self.family, n_features)
+
+    @property
+    def resampled(self) -> Learner:
+        return self.blocks.resampled if self.blocks else self
+
+    @property
+    def n_clusters(self) -> float:
+        return kish_count(self.weights)
+
+    @property
+    def n_replicas(self) -> int:
+        return int(self.replicas.shape[1])
+
+    def resampling(self, grouped: bool) -> str:
+        return f"{self.n_replicas} bootstrap replicas"
 
     def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        """Vectors whose mean outer product estimates the covariance of the total score."""
-        scores = self.replicas[column * len(coefficients) : (column + 1) * len(coefficients)]
         # Each run has already pulled the estimate its own way; summed over runs, that costs about three.
-        return scores.T / np.sqrt(max(1 - 3 / self.n_units, 0.5))
+        return self._scores[column].T / np.sqrt(max(1 - 3 / self.n_clusters, 0.5))
 
-    def draws(
-        self, smoother: Smoother, weak: Penalties, centre: np.ndarray, column: int, threads: int
-    ) -> np.ndarray:
-        """The replicas' distances from ``centre``, smoothed as it was."""
-        return smoother.solve(self.scores(centre, column).T, weak).T
+    def draws(self, centre: Centre | None) -> np.ndarray:
+        """The replicas' distances from the centre, smoothed as it was."""
+        assert centre
+        return centre.system.solve(self.scores(centre.coefficients, centre.column).T).T
+
+    def _rotated_replicas(self) -> np.ndarray:
+        """Replicas with the same covariance, from which the known multipliers cannot pick out any scores.
+
+        Only the run that is still open keeps its direction, so that its next rows add to its score.
+        """
+        latest = ModelFrame.empty(FEWEST_SAVED_ROWS + 1, 1, 0)
+        self._number_runs(latest, self.seen - FEWEST_SAVED_ROWS)
+        open_run = int(latest.clusters[-1])
+        signs = _core.replica_signs(self.seed, open_run, self.n_replicas) / np.sqrt(self.n_replicas)
+        random, kept = secret(self.replicas), signs
+        if latest.clusters[0] != open_run:
+            # It has only a few rows, so it is mixed with about as much of the others as ten rows would bring.
+            others = orthonormalised(self.replicas.T)
+            mixture = random.standard_normal(others.shape[1]) * np.sqrt(FEWEST_SAVED_ROWS / self.point[-1])
+            kept = signs + others @ mixture
+        before = orthonormalised(np.column_stack([kept, self.replicas.T]))
+        after = orthonormalised(np.column_stack([signs, random.standard_normal(self.replicas.T.shape)]))
+        return self.replicas @ before @ after.T
+
+    def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> object:
+        point = self.point.copy()
+        if self.family.has_link:
+            point[-2] = rounded_up(point[-2])
+        if self.blocks:
+            blocks = self.blocks.anonymised(centre, overlaps)
+            return replace(self, point=point, weights=np.zeros(BUCKETS), blocks=blocks)  # type: ignore[arg-type]
+        return replace(
+            self, point=point, replicas=self._rotated_replicas() if self.n_replicas else self.replicas
+        )

@@ -5,19 +5,19 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
-from typing import Any, Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import linalg, sparse
 
 from slopewise import _core
-from slopewise.design import slabs
-from slopewise.polynomial.frame import Frame, Kernel
+from slopewise.base.schema import tagged
+from slopewise.data.frame import runs
 from slopewise.polynomial.resources import patiently
+from slopewise.polynomial.scores import Kernel, PrincipalComponents
 from slopewise.polynomial.spectral import decompose
-from slopewise.storage import stored
 
 # Σᵣ weights[r] · factors[0][r] ⊗ factors[1][r] ⊗ …, where each factor has a column for each position.
 Products = tuple[np.ndarray, list[np.ndarray]]
@@ -32,18 +32,80 @@ def gram(scores: np.ndarray, lowest: int, degree: int, threads: int) -> np.ndarr
     return out
 
 
-@stored
+def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+
+
+def _symmetric(tensor: np.ndarray) -> np.ndarray:
+    """The mean over all orders of the axes, built up one axis at a time."""
+    for axis in range(1, tensor.ndim):
+        tensor = np.asarray(sum(tensor.swapaxes(other, axis) for other in range(axis + 1))) / (axis + 1)
+    return tensor
+
+
+class Expansion(Protocol):
+    """Features of a curve's scores, whose coefficients make a polynomial."""
+
+    def values(self, coefficients: np.ndarray, scores: np.ndarray, threads: int) -> np.ndarray:
+        """The polynomial at each row of scores."""
+        ...
+
+    def taylor(self, coefficients: np.ndarray, about: np.ndarray, axes: np.ndarray, order: int) -> np.ndarray:
+        """The polynomial's symmetric term of one order ``about`` some scores.
+
+        ``axes`` has a column for each position: how the scores move with the input there.
+        """
+        ...
+
+
+class _CoreExpansion:
+    """An expansion whose features the core computes, and which is a sum of products of linear forms."""
+
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def code(self) -> tuple[np.ndarray, np.ndarray | int]:
+        raise NotImplementedError
+
+    def _products(
+        self, coefficients: np.ndarray, about: np.ndarray, axes: np.ndarray, order: int
+    ) -> Iterator[Products]:
+        raise NotImplementedError
+
+    def values(self, coefficients: np.ndarray, scores: np.ndarray, threads: int) -> np.ndarray:
+        out, coefficients = np.empty(len(scores)), np.ascontiguousarray(coefficients)
+        brief = max(4_000_000_000 // (self.size * (scores.shape[1] + 32)), 1)
+        for rows in runs(len(scores), brief):
+            _core.polynomial_values(self.code, scores[rows], coefficients, out[rows], threads)
+        return out
+
+    def taylor(self, coefficients: np.ndarray, about: np.ndarray, axes: np.ndarray, order: int) -> np.ndarray:
+        count, split = axes.shape[1], order // 2
+        total = np.zeros((count**split, count ** (order - split)))
+        step = max(min(4_000_000 // total.shape[1], 4_000_000_000 // total.size), 1)
+        for weights, factors in self._products(coefficients, about, axes, order):
+            for rows in runs(len(weights), step):
+                own = [factor[rows] for factor in factors]
+                left = reduce(_outer, own[:split], weights[rows, None])
+                right = reduce(_outer, own[split:], np.ones((len(left), 1)))
+                total += left.T @ right
+        return _symmetric(total.reshape((count,) * order))
+
+
+@tagged("polynomial.monomials")
 @dataclass(frozen=True, eq=False)
-class Monomials:
+class Monomials(_CoreExpansion):
     """Feature 0 is the constant, and feature m + 1 is feature ``parents[m]`` times score ``variables[m]``."""
 
     parents: np.ndarray
     variables: np.ndarray
 
     @classmethod
-    def leading(cls, frame: Frame, kernel: Kernel, most: int) -> Self:
+    def leading(cls, principal: PrincipalComponents, kernel: Kernel, most: int) -> Self:
         """The ``most`` monomials, or all that there are, in falling order of their part in the kernel."""
-        costs = (-np.log(frame.weights(kernel).clip(1e-300))).tolist()
+        costs = (-np.log(principal.weights(kernel).clip(1e-300))).tolist()
         parents: list[int] = []
         variables: list[int] = []
         # Each entry is a monomial's cost, its parent and last variable, its degree, and its parent's cost.
@@ -58,9 +120,18 @@ class Monomials:
                 heapq.heappush(queue, (cost + costs[variable], len(parents), variable, degree + 1, cost))
         return cls(np.array(parents), np.array(variables))
 
+    solver = "primal"
+    kernel = None  # the features serve every kernel
+    holds_rows = False
+
     @property
     def size(self) -> int:
         return len(self.parents) + 1
+
+    def describe(self, principal: PrincipalComponents, kernel: Kernel) -> str:
+        kept = np.count_nonzero(self.variances(principal, kernel))
+        whole = math.comb(principal.rank + kernel.degree, kernel.degree)
+        return f"primal, {kept:,} of the {whole:,} monomials of {principal.rank:,} scores"
 
     @cached_property
     def code(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,39 +151,38 @@ class Monomials:
             groups.append((own, variables, math.factorial(degree) / repeats[own]))
         return groups
 
-    def variances(self, frame: Frame, kernel: Kernel) -> np.ndarray:
+    def variances(self, principal: PrincipalComponents, kernel: Kernel) -> np.ndarray:
         """Each monomial's coefficient in the kernel, by the multinomial theorem."""
-        weights, variances = frame.weights(kernel), np.zeros(self.size)
+        weights, variances = principal.weights(kernel), np.zeros(self.size)
         for own, variables, orders in self._by_degree[: kernel.degree + 1]:
             variances[own] = orders * weights[variables].prod(1)
         return variances
 
-    def missing(self, frame: Frame, kernel: Kernel) -> float:
+    def missing(self, principal: PrincipalComponents, kernel: Kernel) -> float:
         """The part of the kernel's trace that is in the monomials left out, were the scores independent."""
         whole = sum(np.float64(kernel.scale) ** order for order in range(kernel.degree + 1))
-        return float(whole - self.variances(frame, kernel).sum())
+        return float(whole - self.variances(principal, kernel).sum())
 
-    def lift(self, frame: Frame, kernel: Kernel, threads: int) -> Any:
+    def lift(self, principal: PrincipalComponents, kernel: Kernel, threads: int) -> sparse.csc_array:
         """Takes the features to ones whose dot product is the kernel."""
-        roots = np.sqrt(self.variances(frame, kernel))
+        roots = np.sqrt(self.variances(principal, kernel))
         return sparse.diags_array(roots, format="csc")[:, np.flatnonzero(roots)]
 
     def first(self, size: int) -> Self:
         return type(self)(self.parents[: size - 1], self.variables[: size - 1])
 
-    def products(
-        self, coefficients: np.ndarray, origin: np.ndarray, axes: np.ndarray, order: int
+    def _products(
+        self, coefficients: np.ndarray, about: np.ndarray, axes: np.ndarray, order: int
     ) -> Iterator[Products]:
-        """The terms of one order about the scores ``origin``, read along the columns of ``axes``."""
         for degree, (own, variables, _) in enumerate(self._by_degree):
             for chosen in combinations(range(degree), order):
-                rest = origin[np.delete(variables, chosen, axis=1)].prod(1)
+                rest = about[np.delete(variables, chosen, axis=1)].prod(1)
                 yield coefficients[own] * rest, [axes[variables[:, k]] for k in chosen]
 
 
-@stored
+@tagged("polynomial.landmarks")
 @dataclass(frozen=True, eq=False)
-class Landmarks:
+class Landmarks(_CoreExpansion):
     """The features are the constant, the scores, and the kernel's orders above the first at each landmark.
 
     ``centres`` are the landmarks' scores times the kernel's weights.
@@ -121,9 +191,18 @@ class Landmarks:
     centres: np.ndarray
     kernel: Kernel
 
+    solver = "lowrank"
+
+    @property
+    def holds_rows(self) -> bool:
+        return len(self.centres) > 0
+
+    def describe(self, principal: PrincipalComponents, kernel: Kernel) -> str:
+        return f"lowrank, {len(self.centres):,} landmarks"
+
     @classmethod
-    def at(cls, scores: np.ndarray, frame: Frame, kernel: Kernel) -> Self:
-        return cls(scores[: None if kernel.degree > 1 else 0] * frame.weights(kernel), kernel)
+    def at(cls, scores: np.ndarray, principal: PrincipalComponents, kernel: Kernel) -> Self:
+        return cls((scores if kernel.degree > 1 else scores[:0]) * principal.weights(kernel), kernel)
 
     @property
     def size(self) -> int:
@@ -133,10 +212,10 @@ class Landmarks:
     def code(self) -> tuple[np.ndarray, int]:
         return np.ascontiguousarray(self.centres), max(self.kernel.degree, 2)
 
-    def lift(self, frame: Frame, kernel: Kernel, threads: int) -> Any:
+    def lift(self, principal: PrincipalComponents, kernel: Kernel, threads: int) -> np.ndarray:
         """Takes the features to ones whose dot product is Nyström's approximation of the kernel."""
-        roots = np.sqrt(frame.weights(kernel))
-        centres = self.centres[: None if kernel.degree > 1 else 0]
+        roots = np.sqrt(principal.weights(kernel))
+        centres = self.centres if kernel.degree > 1 else self.centres[:0]
         spectrum, vectors = decompose(gram(centres / roots, 2, self.code[1], threads))
         live = spectrum > 1e-10 * spectrum.max(initial=0)
         higher = vectors[:, live] / np.sqrt(spectrum[live]) if len(centres) else self.centres[:, :0]
@@ -145,26 +224,18 @@ class Landmarks:
     def first(self, size: int) -> Self:
         return replace(self, centres=self.centres[: max(size - 1 - self.centres.shape[1], 0)])
 
-    def products(
-        self, coefficients: np.ndarray, origin: np.ndarray, axes: np.ndarray, order: int
+    def _products(
+        self, coefficients: np.ndarray, about: np.ndarray, axes: np.ndarray, order: int
     ) -> Iterator[Products]:
-        """As for ``Monomials``."""
-        linear, higher = np.split(coefficients[1:], [len(origin)])
+        linear, higher = np.split(coefficients[1:], [len(about)])
         if order == 0:
-            yield np.array([coefficients[0] + linear @ origin]), []
+            yield np.array([coefficients[0] + linear @ about]), []
         if order == 1:
             yield linear, [axes]
-        inner = self.centres @ origin
+        inner = self.centres @ about
         for power in range(max(order, 2), self.kernel.degree + 1):
             yield higher * math.comb(power, order) * inner ** (power - order), [self.centres @ axes] * order
 
 
-Expansion = Monomials | Landmarks
-
-
-def values(expansion: Expansion, coefficients: np.ndarray, scores: np.ndarray, threads: int) -> np.ndarray:
-    """The features of each row of scores, times the coefficients."""
-    out, coefficients = np.empty(len(scores)), np.ascontiguousarray(coefficients)
-    for rows in slabs(len(scores), max(4_000_000_000 // (expansion.size * (scores.shape[1] + 32)), 1)):
-        _core.polynomial_values(expansion.code, scores[rows], coefficients, out[rows], threads)
-    return out
+# The expansions that equations are solved in.
+Features = Monomials | Landmarks

@@ -5,14 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from slopewise.polynomial.expansions import Expansion, values
-from slopewise.polynomial.frame import Frame, Kernel
+from slopewise.base.schema import tagged
+from slopewise.polynomial.digest import Range
+from slopewise.polynomial.expansions import Expansion
+from slopewise.polynomial.scores import Kernel, PrincipalComponents
 from slopewise.polynomial.spectral import finite
 from slopewise.polynomial.tuning import Choice, Problem
-from slopewise.storage import stored
 
 
-@stored
+@tagged("polynomial.solution")
 @dataclass(frozen=True, eq=False)
 class Polynomial:
     """The solution for one kernel. Its value is the expansion of a curve's scores times ``coefficients``."""
@@ -29,29 +30,35 @@ class Polynomial:
         return cls(expansion, finite(coefficients), choice.kernel, choice.regularization, weight)
 
 
-@stored
+@tagged("polynomial.fit")
 @dataclass(frozen=True, eq=False)
 class Fit:
     """The weighted mean of ``polynomials``, best first, which makes up ``share`` of a prediction.
 
     In a blend the rest is the linear estimator's fit, and the mean is believed only where it is within
-    ``span``, or departs from that fit within ``reach``. ``residuals`` are then kept, out of sample.
+    ``span``, or departs from that fit within ``reach``. ``residuals`` are then kept, out of sample,
+    with the ``evidence`` that set the share.
     """
 
     solver: str
-    frame: Frame
+    principal: PrincipalComponents
     polynomials: tuple[Polynomial, ...]
     share: float = 1.0
-    span: tuple[float, float] | None = None
-    reach: tuple[float, float] | None = None
+    span: Range | None = None
+    reach: Range | None = None
     residuals: np.ndarray | None = None
+    evidence: np.ndarray | None = None
+
+    @property
+    def degree(self) -> int:
+        return max((own.kernel.degree for own in self.polynomials), default=1)
 
     def polynomial(self, features: np.ndarray, threads: int) -> np.ndarray:
-        scores = self.frame.scores(features)
+        scores = self.principal.scores(features)
         parts = (
-            own.weight * values(own.expansion, own.coefficients, scores, threads) for own in self.polynomials
+            own.weight * own.expansion.values(own.coefficients, scores, threads) for own in self.polynomials
         )
-        return sum(parts, np.full(len(scores), self.frame.level))
+        return sum(parts, np.full(len(scores), self.principal.level))
 
     def departures(self, linear: np.ndarray, polynomial: np.ndarray) -> np.ndarray:
         """How far the polynomial's values may move the linear predictions, before its share is applied."""

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from slopewise.design import Design
-from slopewise.inference import TestResult
+from slopewise.data.frame import ModelFrame
+from slopewise.inference.intervals import TestResult
+from slopewise.inference.left_out import members_by_size
 from slopewise.polynomial.expansions import gram
-from slopewise.polynomial.frame import Frame, Kernel
-from slopewise.polynomial.tables import clusters_of, features_of, labels_of, members_by_size, shares_of
+from slopewise.polynomial.rows import clusters_of, labels_of
+from slopewise.polynomial.scores import Kernel, PrincipalComponents
+from slopewise.terms.design import Design
 
 ALTERNATIVES = (Kernel(2, 0.0), Kernel(2, 1e3), Kernel(3, 0.0))  # each stands for its highest order alone
 DRAWS = 999
@@ -14,40 +16,40 @@ RUNS = 32
 FEWEST = 12  # rows or groups
 
 
-def _n_scores(targets: np.ndarray, scores: np.ndarray, count: int) -> int:
+def _n_scores(responses: np.ndarray, scores: np.ndarray, count: int) -> int:
     """Twice what Schwarz's criterion asks for.
 
     With too few, what is left of the slope looks like curvature; too many spread each error over other rows.
     """
-    total, most = targets @ targets, min(count // 3, scores.shape[1])
-    left = (total - np.cumsum(np.r_[0, np.square(targets @ scores[:, :most])])).clip(1e-14 * total + 1e-300)
+    total, most = responses @ responses, min(count // 3, scores.shape[1])
+    left = (total - np.cumsum(np.r_[0, np.square(responses @ scores[:, :most])])).clip(1e-14 * total + 1e-300)
     needed = int(np.argmin(count * np.log(left) + np.log(count) * np.arange(most + 1)))
     return min(max(2 * needed, count // 12), most)
 
 
-def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> TestResult:
+def test(frame: ModelFrame, design: Design, grouped: bool, threads: int) -> TestResult:
     """The statistic is the largest over a few kernels K of Σ eᵢ eⱼ Kᵢⱼ, in its null standard deviations.
 
     The e are residuals from least squares on the leading scores, and near neighbours do not count.
     Flipping each cluster's residuals together allows for unequal noise and for correlated neighbours.
     """
-    distinct = int(labels_of(table, False).max()) + 1
-    clusters = clusters_of(table, grouped, min(max(distinct // 6, FEWEST), RUNS))
+    distinct = int(labels_of(frame, False).max()) + 1
+    clusters = clusters_of(frame, grouped, min(max(distinct // 6, FEWEST), RUNS))
     if clusters.max() + 1 < FEWEST:
         units = "groups" if grouped else "distinct rows"
         raise ValueError(
             f"test_linearity needs at least {FEWEST} {units}; the model has {clusters.max() + 1}"
         )
-    frame, roots = Frame.of(table, design, True), np.sqrt(shares_of(table))
-    scores, targets = frame.scores(features_of(table)), roots * (table[:, -1] - frame.level)
+    principal, roots = PrincipalComponents.of(frame, design, True), np.sqrt(frame.shares)
+    scores, responses = principal.scores(frame.features), roots * (frame.response - principal.level)
     linear = np.column_stack([roots, roots[:, None] * scores])
-    linear = linear[:, : 1 + _n_scores(targets, linear[:, 1:], distinct)]
+    linear = linear[:, : 1 + _n_scores(responses, linear[:, 1:], distinct)]
 
     def residual(values: np.ndarray) -> np.ndarray:
         return values - linear @ (linear.T @ values)  # its columns are orthonormal
 
-    errors = residual(residual(targets))
-    if errors @ errors <= 1e-12 * (targets @ targets) + (1e-14 * frame.level) ** 2:
+    errors = residual(residual(responses))
+    if errors @ errors <= 1e-12 * (responses @ responses) + (1e-14 * principal.level) ** 2:
         return TestResult(0.0, 1.0)
 
     # Bell and McCaffrey's correction gives each cluster's residuals the covariance of its errors.
@@ -56,7 +58,7 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
         spectrum, vectors = np.linalg.eigh(np.eye(own.shape[1]) - linear[own] @ linear[own].mT)
         gains = np.where(spectrum > 1e-8, spectrum, np.inf) ** -0.5
         corrections.append((own, vectors * gains[:, None] @ vectors.mT))
-    corrected = np.empty(len(table))
+    corrected = np.empty(len(frame))
     for own, correction in corrections:
         corrected[own] = (correction @ errors[own, None])[..., 0]
     signs = 2.0 * np.random.default_rng(0).integers(2, size=(clusters.max() + 1, DRAWS)) - 1
@@ -68,7 +70,7 @@ def test(table: np.ndarray, design: Design, grouped: bool, threads: int) -> Test
 
     def standardised(kernel: Kernel) -> np.ndarray:
         """The observed statistic, and then its draws."""
-        form = gram(scores * np.sqrt(frame.weights(kernel)), kernel.degree, kernel.degree, threads)
+        form = gram(scores * np.sqrt(principal.weights(kernel)), kernel.degree, kernel.degree, threads)
         form *= roots * roots[:, None]
         size, form = np.trace(form), residual(residual(form).T)
         for own, correction in corrections:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from slopewise.limits import MAX_STATE_BYTES
+from slopewise.base.limits import MAX_STATE_BYTES
 
 MAX_WORKING_BYTES = 4 * MAX_STATE_BYTES
 BRIEF = 5e8  # multiplications that are over before anyone would interrupt them

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slopewise.limits import whole_number
-from slopewise.storage import stored
+from slopewise.base.limits import whole_number
+from slopewise.base.schema import tagged
 
 
 class Scheme:
@@ -22,7 +22,7 @@ def _after(steps: float, taken: np.ndarray) -> np.ndarray:
         return -np.expm1(steps * np.log1p(-taken))
 
 
-@stored
+@tagged("scheme.tikhonov")
 @dataclass(frozen=True)
 class Tikhonov(Scheme):
     """Ridge regression, repeated on its own residuals: ``(K + NλI) bⱼ = y + Nλ bⱼ₋₁`` from ``b₀ = 0``.
@@ -39,7 +39,7 @@ class Tikhonov(Scheme):
         return _after(self.iterations, spectrum / (spectrum + regularization))
 
 
-@stored
+@tagged("scheme.landweber")
 @dataclass(frozen=True)
 class Landweber(Scheme):
     """Gradient descent from zero, stopped after ⌈σ_max/λ⌉ steps of size 1/σ_max."""
@@ -49,7 +49,7 @@ class Landweber(Scheme):
         return _after(np.ceil(largest / regularization), spectrum / largest)
 
 
-@stored
+@tagged("scheme.cutoff")
 @dataclass(frozen=True)
 class Cutoff(Scheme):
     """Least squares on the eigenvectors whose eigenvalues are at least λ."""

@@ -6,16 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from slopewise import bases, basis_size, limits
-from slopewise.grids import Grid
+from slopewise.base import limits
+from slopewise.base.schema import tagged
+from slopewise.data.grids import Grid
 from slopewise.polynomial.schemes import Scheme
-from slopewise.storage import stored
+from slopewise.terms import bases
 
 MAX_DEGREE = 6
 AUTO_DEGREE = 3  # the highest that "auto" tries
 
 
-@stored
+@tagged("polynomial.settings")
 @dataclass(frozen=True)
 class Settings:
     """``degree`` and ``regularization`` are ``None`` where they are to be chosen."""
@@ -31,11 +32,11 @@ class Settings:
         degree, regularization, scheme = (parameters[name] for name in ("degree", "regularization", "scheme"))
         if not isinstance(scheme, Scheme):
             raise ValueError(f"scheme must be Tikhonov(), Landweber() or Cutoff(); got {scheme!r}")
+        if not limits.is_auto(regularization):
+            regularization = limits.number("regularization", regularization, 0, inclusive=False)
         return cls(
             None if limits.is_auto(degree) else limits.whole_number("degree", degree, 1, MAX_DEGREE),
-            None
-            if limits.is_auto(regularization)
-            else limits.number("regularization", regularization, 0, inclusive=False),
+            None if limits.is_auto(regularization) else regularization,
             scheme,
             bool(limits.one_of("standardize", parameters["standardize"], True, False, np.True_, np.False_)),
             limits.one_of("solver", parameters["solver"], "auto", "dual", "primal", "lowrank"),
@@ -56,4 +57,4 @@ class Settings:
 
     def basis(self, grid: Grid) -> bases.Basis:
         """The paper's inner product needs every point. Otherwise the finest splines serve."""
-        return basis_size.finest(grid) if self.standardize else bases.cells(grid)
+        return bases.finest(grid) if self.standardize else bases.cells(grid)

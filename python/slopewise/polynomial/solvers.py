@@ -7,16 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from slopewise.design import VALUES, Design
+from slopewise.data.frame import ModelFrame
 from slopewise.polynomial import resources, tuning
 from slopewise.polynomial.dual import Dual
-from slopewise.polynomial.expansions import Expansion, Landmarks, Monomials
-from slopewise.polynomial.frame import Frame, Kernel
-from slopewise.polynomial.primal import FoldMoments, Primal
+from slopewise.polynomial.expansions import Features, Landmarks, Monomials
+from slopewise.polynomial.moments import FoldMoments
+from slopewise.polynomial.primal import Primal
+from slopewise.polynomial.rows import Rows, gathered, labels_of
+from slopewise.polynomial.scores import Kernel, PrincipalComponents
 from slopewise.polynomial.settings import Settings
 from slopewise.polynomial.spectral import factorizes
-from slopewise.polynomial.tables import Rows, features_of, gathered, labels_of
 from slopewise.polynomial.tuning import Choice, Problem
+from slopewise.terms.design import Design
 
 SMALL = 1_000  # rows on which many kernels can be compared by their spectra
 MEDIUM = 3_000  # rows on which one spectrum is affordable
@@ -29,7 +31,7 @@ WORTHWHILE = 0.005  # the fall in mean squared error for which an expansion is d
 
 def most_dual_rows(settings: Settings, design: Design) -> int:
     squares = 3 if factorizes(settings.scheme) and not settings.is_tuned else 6
-    return resources.most_rows(VALUES + design.size + 1, squares)
+    return resources.most_rows(ModelFrame.width(design.size, 1), squares)
 
 
 def refuse_oversize(settings: Settings, design: Design, count: int) -> None:
@@ -52,52 +54,56 @@ class Planner:
     threads: int
 
     @cached_property
-    def _sample(self) -> np.ndarray:
+    def _sample(self) -> ModelFrame:
         return gathered(self.rows, min(SIZES[-1], resources.most_rows(self.design.size)))
 
     @cached_property
-    def _frame(self) -> Frame:
-        return Frame.of(self._sample, self.design, self.settings.standardize)
+    def _principal(self) -> PrincipalComponents:
+        return PrincipalComponents.of(self._sample, self.design, self.settings.standardize)
 
     @property
     def _kernel(self) -> Kernel:
-        return self._frame.kernel(self.settings.highest_degree)
+        return self._principal.kernel(self.settings.highest_degree)
 
     def _monomials(self, size: int) -> Monomials:
-        return Monomials.leading(self._frame, self._kernel, size)
+        return Monomials.leading(self._principal, self._kernel, size)
 
     @cached_property
     def _smooth_size(self) -> int | None:
         """The fewest monomials that hold most of the quadratic kernel; none if the curves are rough."""
         plain = Kernel(min(self.settings.highest_degree, 2), 0.0, 1.0)
-        missing = (Monomials.leading(self._frame, plain, size).missing(self._frame, plain) for size in SIZES)
+        missing = (
+            Monomials.leading(self._principal, plain, size).missing(self._principal, plain) for size in SIZES
+        )
         return next((size for size, share in zip(SIZES, missing, strict=True) if share <= ROUGH), None)
 
-    def _dual(self, table: np.ndarray, frame: Frame) -> Dual:
-        return Dual(table, frame, self.settings.scheme, self.grouped, self.threads)
+    def _dual(self, frame: ModelFrame, principal: PrincipalComponents) -> Dual:
+        return Dual(frame, principal, self.settings.scheme, self.grouped, self.threads)
 
     def dual(self) -> Dual:
         if len(self.rows) <= min(SIZES[-1], resources.most_rows(self.design.size)):
-            return self._dual(self._sample, self._frame)
-        table = gathered(self.rows)
-        return self._dual(table, Frame.of(table, self.design, self.settings.standardize))
+            return self._dual(self._sample, self._principal)
+        frame = gathered(self.rows)
+        return self._dual(frame, PrincipalComponents.of(frame, self.design, self.settings.standardize))
 
     @cached_property
     def _landmark_kernel(self) -> Kernel:
         """Landmarks' features depend on the kernel, so it is chosen beforehand, on some of the rows."""
-        trial = self._dual(self._sample, self._frame).thinned(SMALL)
-        if trial.n_units < tuning.FEWEST:
-            return self._frame.kernel(self.settings.degree or 2)
+        trial = self._dual(self._sample, self._principal).thinned(SMALL)
+        if trial.n_clusters < tuning.FEWEST:
+            return self._principal.kernel(self.settings.degree or 2)
         return tuning.ranked(trial, self.settings, lowest=2)[0].kernel
 
     def _landmarks(self, size: int) -> Landmarks:
-        table = self._sample[np.random.default_rng(0).permutation(len(self._sample))[:size]]
-        return Landmarks.at(self._frame.scores(features_of(table)), self._frame, self._landmark_kernel)
+        frame = self._sample[np.random.default_rng(0).permutation(len(self._sample))[:size]]
+        return Landmarks.at(self._principal.scores(frame.features), self._principal, self._landmark_kernel)
 
-    def _moments(self, expansion: Expansion) -> FoldMoments:
+    def _moments(self, expansion: Features) -> FoldMoments:
         repeats = labels_of(self._sample, self.grouped).max() + 1 < 0.9 * len(self._sample)
         fold_by = "group" if self.grouped else "curve" if repeats else "run"
-        return FoldMoments.empty(self._frame, expansion, fold_by).updated(self.rows.tables(), self.threads)
+        return FoldMoments.empty(self._principal, expansion, fold_by).with_frames(
+            self.rows.frames(), self.threads
+        )
 
     def primal(self, moments: FoldMoments) -> Primal:
         return Primal(moments, self.settings.scheme, self.grouped, self.threads)
@@ -112,7 +118,7 @@ class Planner:
 
     @property
     def _n_monomials(self) -> int:
-        return math.comb(self._frame.rank + self._kernel.degree, self._kernel.degree)
+        return math.comb(self._principal.rank + self._kernel.degree, self._kernel.degree)
 
     def _sufficient(self) -> Monomials | None:
         """All the monomials, or so many that the others would add under one to the effective dimension."""
@@ -121,7 +127,7 @@ class Planner:
             return self._monomials(self._n_monomials)
         candidates = map(self._monomials, SIZES)
         limit = self.settings.regularization
-        return next((own for own in candidates if own.missing(self._frame, self._kernel) <= limit), None)
+        return next((own for own in candidates if own.missing(self._principal, self._kernel) <= limit), None)
 
     def _fits_dual(self, most: int) -> bool:
         return len(self.rows) <= min(most, most_dual_rows(self.settings, self.design))
@@ -144,7 +150,7 @@ class Planner:
         """Doubles the better family of features for as long as their later half lowers the error."""
         firsts = {False: self._smooth_size or SIZES[0], True: SIZES[1]}
         trials = [self._trial(lowrank, firsts[lowrank]) for lowrank in families]
-        if not trials[0][1] or trials[0][0].n_units < tuning.FEWEST:
+        if not trials[0][1] or trials[0][0].n_clusters < tuning.FEWEST:
             return trials[0]
         problem, choices = min(trials, key=lambda trial: _error(trial[0], trial[1][0]))
         lowrank = problem.name == "lowrank"
@@ -187,12 +193,12 @@ def _error(problem: Problem, choice: Choice) -> float:
 
 def choose(problem: Problem, settings: Settings, kernel: Kernel | None = None) -> list[Choice]:
     """Kernels with their regularisation, best first; none if the rows are too few to doubt the linear fit."""
-    if settings.blends and min(problem.n_units, len(problem.table) / 2) < tuning.FEWEST_TO_BLEND:
+    if settings.blends and min(problem.n_clusters, problem.n_sampled / 2) < tuning.FEWEST_TO_BLEND:
         return []
-    if isinstance(problem, Primal) and isinstance(problem.expansion, Landmarks):
+    if isinstance(problem, Primal) and problem.expansion.kernel:
         kernel = problem.expansion.kernel
     elif kernel is None and isinstance(problem, Dual):
-        if len(problem.table) <= SMALL or not settings.is_tuned:
+        if problem.n_sampled <= SMALL or not settings.is_tuned:
             return tuning.ranked(problem, settings)
         kernel = tuning.ranked(problem.thinned(SMALL), settings)[0].kernel
     return [tuning.regularized(problem, settings, kernel or tuning.ranked(problem, settings)[0].kernel)]

@@ -35,19 +35,19 @@ def factorizes(scheme: Scheme) -> bool:
     return type(scheme) is Tikhonov and scheme.iterations <= 10
 
 
-def filtered(matrix: np.ndarray, right: np.ndarray, scheme: Scheme, strengths: Sequence[float]) -> np.ndarray:
-    """``g(matrix) @ right``, with a column for each regularisation strength. It may overwrite ``matrix``."""
+def filtered(matrix: np.ndarray, right: np.ndarray, scheme: Scheme, lambdas: Sequence[float]) -> np.ndarray:
+    """``g(matrix) @ right``, with a column for each λ. It may overwrite ``matrix``."""
     # A factor cannot tell rounding from signal, so it is used only where the shift drowns the rounding.
-    if len(strengths) == 1 and factorizes(scheme) and strengths[0] > 1e-11 * np.trace(finite(matrix)):
+    if len(lambdas) == 1 and factorizes(scheme) and lambdas[0] > 1e-11 * np.trace(finite(matrix)):
         assert isinstance(scheme, Tikhonov)
-        matrix.flat[:: len(matrix) + 1] += strengths[0]
+        matrix.flat[:: len(matrix) + 1] += lambdas[0]
         factor = patiently(len(matrix) ** 3 / 6, lambda: np.linalg.cholesky(matrix)).T
         solution = np.zeros(len(right))
         for _ in range(scheme.iterations):
-            solution = linalg.cho_solve((factor, False), right + strengths[0] * solution, check_finite=False)
+            solution = linalg.cho_solve((factor, False), right + lambdas[0] * solution, check_finite=False)
         return solution[:, None]
     spectrum, vectors = decompose(matrix)
-    live, gains = spectrum > 0, np.zeros((len(spectrum), len(strengths)))
+    live, gains = spectrum > 0, np.zeros((len(spectrum), len(lambdas)))
     if live.any():
-        gains[live] = np.transpose([scheme(spectrum[live], own) / spectrum[live] for own in strengths])
+        gains[live] = np.transpose([scheme(spectrum[live], own) / spectrum[live] for own in lambdas])
     return vectors @ (gains * (right @ vectors)[:, None])

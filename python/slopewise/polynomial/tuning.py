@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.polynomial.dual import Dual
-from slopewise.polynomial.frame import Kernel
 from slopewise.polynomial.primal import Primal
+from slopewise.polynomial.scores import Kernel
 from slopewise.polynomial.settings import Settings
-from slopewise.polynomial.tables import shares_of
 
 Problem = Dual | Primal
 
-STRENGTHS = 10.0 ** np.arange(1, -12.1, -0.25)  # relative to the kernel's trace
+LAMBDAS = 10.0 ** np.arange(1, -12.1, -0.25)  # relative to the kernel's trace
 WHITENINGS = (0.0, 1e1, 1e2, 1e3, 1e4, 1e5)
 SCALES = (1 / 2048, 1 / 256, 1 / 32, 0.25, 2.0)
 FEW = 400  # rows on which kernels are cheap to try, and hard to tell apart
@@ -29,10 +28,10 @@ class Choice(NamedTuple):
 
 
 def require_judgeable(problem: Problem, purpose: str) -> None:
-    if problem.n_units < FEWEST:
+    if problem.n_clusters < FEWEST:
         raise ValueError(
             f"{purpose} needs at least {FEWEST} distinct rows or groups; "
-            f"in effect, the model has {problem.n_units:.0f} sample(s)"
+            f"in effect, the model has {problem.n_clusters:.0f} sample(s)"
         )
 
 
@@ -43,23 +42,20 @@ def regularized(problem: Problem, settings: Settings, kernel: Kernel) -> Choice:
         return Choice(kernel, settings.regularization)
     require_judgeable(problem, "choosing the degree or the regularization")
     trace = sum(np.float64(kernel.scale) ** order for order in range(1, kernel.degree + 1))
-    strengths = [settings.regularization] if settings.regularization else (trace * STRENGTHS).tolist()
+    lambdas = [settings.regularization] if settings.regularization else (trace * LAMBDAS).tolist()
     # Errors that are only rounding count as equal, and near-ties go to the stronger regularisation.
-    exact = 1e-14 * shares_of(problem.table) @ np.square(problem.table[:, -1] - problem.frame.level)
-    errors = np.maximum(np.nan_to_num(problem.errors(kernel, strengths), nan=np.inf), exact)
+    exact = 1e-14 * problem.mean_square
+    errors = np.maximum(np.nan_to_num(problem.errors(kernel, lambdas), nan=np.inf), exact)
     best = int(np.argmax(errors <= errors.min() * (1 + 1e-4)))
-    return Choice(kernel, strengths[best], float(errors[best]))
+    return Choice(kernel, lambdas[best], float(errors[best]))
 
 
 def _neighbours(kernel: Kernel, moves: Sequence[tuple[int, int]]) -> Iterator[Kernel]:
     row, column = WHITENINGS.index(kernel.whitening), SCALES.index(kernel.scale)
     for down, across in moves:
         # In degree 1, a change of scale is only one of λ.
-        if (
-            0 <= row + down < len(WHITENINGS)
-            and 0 <= column + across < len(SCALES)
-            and (kernel.degree > 1 or not across)
-        ):
+        exists = 0 <= row + down < len(WHITENINGS) and 0 <= column + across < len(SCALES)
+        if exists and (kernel.degree > 1 or not across):
             yield Kernel(kernel.degree, WHITENINGS[row + down], SCALES[column + across])
 
 
@@ -69,11 +65,11 @@ def ranked(problem: Problem, settings: Settings, lowest: int = 1) -> list[Choice
     Each degree extrapolates worse than the one before, so it must gain more than chance would give it.
     """
     if not settings.is_tuned:
-        return [regularized(problem, settings, problem.frame.kernel(settings.highest_degree))]
+        return [regularized(problem, settings, problem.principal.kernel(settings.highest_degree))]
     tried: dict[Kernel, Choice] = {}
-    margins = {2: 5 / problem.n_units, 3: 0.01 + 10 / problem.n_units}
+    margins = {2: 5 / problem.n_clusters, 3: 0.01 + 10 / problem.n_clusters}
     moves = [(0, -1), (0, 1), (1, 0), (-1, 0)]
-    if len(problem.table) <= FEW:
+    if problem.n_sampled <= FEW:
         moves += [(1, 1), (1, -1), (-1, 1), (-1, -1)]
 
     def error(kernel: Kernel) -> float:
@@ -89,10 +85,10 @@ def ranked(problem: Problem, settings: Settings, lowest: int = 1) -> list[Choice
         better = next((other for other in _neighbours(kernel, moves) if error(other) < target), None)
         return walk(better) if better else kernel
 
-    best = walk(problem.frame.kernel(settings.degree or 2))
+    best = walk(problem.principal.kernel(settings.degree or 2))
     if settings.degree is None:
         cubic = replace(best, degree=3)
-        if error(cubic) < error(best) or len(problem.table) <= FEW:
+        if error(cubic) < error(best) or problem.n_sampled <= FEW:
             walk(cubic)
         if lowest == 1:
             walk(replace(best, degree=1))

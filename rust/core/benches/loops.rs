@@ -9,14 +9,18 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use faer::Mat;
 use ndarray::{Array2, ShapeBuilder};
 use pulp::{Arch, Simd, WithSimd};
-use slopewise_core::curves::Curves;
-use slopewise_core::linalg::{dot, vectorised};
-use slopewise_core::loss::{Expander, Loss};
-use slopewise_core::multipliers::mix;
-use slopewise_core::projection::Projector;
-use slopewise_core::rows::{LEADING, Rows};
-use slopewise_core::table::{Part, Parts};
-use slopewise_core::{jackknife, kernel_step, moments, newton, ridges};
+use slopewise_core::data::curves::Curves;
+use slopewise_core::data::frame::{LEADING, Rows};
+use slopewise_core::families::loss::{Expander, Loss, TALLIES};
+use slopewise_core::inference::jackknife;
+use slopewise_core::kernels::linalg::{dot, vectorised};
+use slopewise_core::learners::kernel_step;
+use slopewise_core::learners::moments;
+use slopewise_core::learners::multipliers::mix;
+use slopewise_core::learners::newton;
+use slopewise_core::smoothing::ridges;
+use slopewise_core::terms::columns::{ColumnBlock, ColumnBlocks};
+use slopewise_core::terms::projection::Projector;
 
 const ROWS: usize = 8000;
 const CURVES: usize = 100_000;
@@ -85,33 +89,34 @@ fn reading(c: &mut Criterion) {
         let mut out = Array2::zeros((4000, outputs));
         measure(c, &format!("projection/{name}"), bytes.clone(), || {
             for slab in curves.axis_chunks_iter(ndarray::Axis(0), 4000) {
-                let part = Part::Projected(&projector, Curves::Double(slab.into()));
-                Parts::new(vec![part], 4000).unwrap().fill(out.view_mut(), 1).unwrap();
+                let part = ColumnBlock::Projected(&projector, Curves::Double(slab.into()));
+                ColumnBlocks::new(vec![part], 4000).unwrap().fill(out.view_mut(), 1).unwrap();
             }
         });
         if name == "rows" {
             let (leading, edges) = (ndarray::array![[1.0, 0.0, 0.0, 1.0]], [0, CURVES]);
             let parts = vec![
-                Part::Copied(leading.view()),
-                Part::Projected(&projector, Curves::Double(curves.view().into())),
-                Part::Copied(curves.slice(ndarray::s![.., ..1])),
+                ColumnBlock::Copied(leading.view()),
+                ColumnBlock::Projected(&projector, Curves::Double(curves.view().into())),
+                ColumnBlock::Copied(curves.slice(ndarray::s![.., ..1])),
             ];
-            let parts = Parts::new(parts, CURVES).unwrap();
-            measure(c, "exact/poured", products(CURVES * (4 * POINTS + 63 * 32)), || {
-                moments::poured_moments(&parts, (&[0.0; 63], 62), &edges, &[], 1).unwrap()
+            let parts = ColumnBlocks::new(parts, CURVES).unwrap();
+            measure(c, "exact/fused", products(CURVES * (4 * POINTS + 63 * 32)), || {
+                moments::fused_moments(&parts, (&[0.0; 63], 62), &edges, &[], 1).unwrap()
             });
         }
     }
 }
 
 fn exact(c: &mut Criterion) {
-    let (values, origin, order) = (table(62, 1.0), [0.0; 63], (0..ROWS).collect::<Vec<_>>());
-    let rows = Rows::new(&values, LEADING + 63, &origin, 62).unwrap();
+    let (values, centring, order) = (table(62, 1.0), [0.0; 63], (0..ROWS).collect::<Vec<_>>());
+    let rows = Rows::new(&values, LEADING + 63, &centring, 62).unwrap();
     let edges: Vec<usize> = (0..=ROWS).step_by(1000).collect();
-    let sum = || moments::block_moments(rows, Expander::at(Loss::Squared, &[]), &order, &edges, 1).unwrap();
+    let sum =
+        || moments::block_moments(rows, Expander::at(Loss::Squared, &[]), &order, &edges, true, 1).unwrap();
     measure(c, "exact/moments", products(ROWS * 63 * 32), sum);
 
-    let block = &sum()[0].0;
+    let block = &sum()[0].matrix;
     let (blocks, system) = ([(&block[..], 0.01); 100], block);
     measure(c, "exact/jackknife", products(100 * 63 * 63 * 69 / 6), || {
         jackknife::leave_out(system, &order[..63], &blocks, &[1.0; 63], &mut [1.0; 6300], 1).unwrap();
@@ -124,11 +129,11 @@ fn exact(c: &mut Criterion) {
 }
 
 fn stochastic(c: &mut Criterion) {
-    let (values, origin, ridge) = (table(33, 1.0), [0.0; 34], [0.0; 33 * 33]);
-    let rows = Rows::new(&values, LEADING + 34, &origin, 33).unwrap();
+    let (values, centring, ridge) = (table(33, 1.0), [0.0; 34], [0.0; 33 * 33]);
+    let rows = Rows::new(&values, LEADING + 34, &centring, 33).unwrap();
     for (name, loss) in [("squared", Loss::Squared), ("logistic", Loss::Logistic { contrasts: 1 })] {
         let (mut moments, mut point, mut replicas, mut tally) =
-            ([0.0; 34 * 34], [0.0; 35], vec![0.0; 6600], [0.0; 5]);
+            ([0.0; 34 * 34], [0.0; 35], vec![0.0; 6600], [0.0; TALLIES]);
         let settings =
             newton::Settings { loss, ridge: &ridge, tile: 250, retention: 1.0, seed: 0, threads: 1 };
         measure(c, &format!("newton/{name}"), products(ROWS * (34 * 35 / 2 + 66)), || {
@@ -142,8 +147,8 @@ fn stochastic(c: &mut Criterion) {
         });
     }
 
-    let (values, origin) = (table(56, 1e-3), [0.0; 57]);
-    let rows = Rows::new(&values, LEADING + 57, &origin, 56).unwrap();
+    let (values, centring) = (table(56, 1e-3), [0.0; 57]);
+    let rows = Rows::new(&values, LEADING + 57, &centring, 56).unwrap();
     let (mut last, mut lagged) = (vec![0.0; 56 * 201], vec![0.0; 56 * 201]);
     measure(c, "kernel/steps", products(ROWS * 201 * (3 * 56 + 9)), || {
         let state = kernel_step::State { last: &mut last, lagged: &mut lagged, seen: 0 };

@@ -3,26 +3,51 @@
 //! Work is cut into pieces by the shape of the problem, never by the number of threads, so results have the
 //! same bits on any number of them.
 
-pub mod curves;
-pub mod error;
-mod gaps;
-pub mod jackknife;
-pub mod kernel_step;
-pub mod linalg;
-pub mod loss;
-pub mod moments;
-pub mod multipliers;
-pub mod newton;
-pub mod optimum;
-pub mod polynomial;
-pub mod product;
-pub mod projection;
-mod replicas;
-pub mod ridges;
-pub mod rows;
-mod sweep;
-pub mod table;
-pub mod threads;
-pub mod units;
+pub mod base {
+    pub mod error;
+    pub mod threads;
+}
 
-pub use error::{Error, Result};
+/// Vector loops, each tested against a plain scalar version.
+pub mod kernels {
+    pub mod linalg;
+    pub mod product;
+    pub(crate) mod sweep;
+}
+
+pub mod data {
+    pub mod curves;
+    pub mod frame;
+    pub mod gaps;
+}
+
+pub mod terms {
+    pub mod columns;
+    pub mod projection;
+}
+
+pub mod families {
+    pub mod loss;
+}
+
+pub mod learners {
+    pub mod clusters;
+    pub mod kernel_step;
+    pub mod moments;
+    pub mod multipliers;
+    pub mod newton;
+    pub mod optimum;
+    mod replicas;
+}
+
+pub mod smoothing {
+    pub mod ridges;
+}
+
+pub mod inference {
+    pub mod jackknife;
+}
+
+pub mod polynomial;
+
+pub use base::error::{Error, Result};

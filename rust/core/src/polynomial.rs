@@ -3,9 +3,9 @@
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use crate::error::{Result, require};
-use crate::linalg::{add_gram, add_product, matrix, mirror, panels, transpose, vectorised};
-use crate::threads;
+use crate::base::error::{Result, require};
+use crate::base::threads;
+use crate::kernels::linalg::{add_gram, add_product, matrix, mirror, panels, transpose, vectorised};
 
 /// The side of a square of the Gram matrix that is still in cache when the polynomial is applied to it.
 const TILE: usize = 192;

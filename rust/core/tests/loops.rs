@@ -6,15 +6,19 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use pulp::Arch;
 use slopewise_core::Error;
-use slopewise_core::curves::Curves;
-use slopewise_core::error::RowProblem;
-use slopewise_core::loss::{Expander, Loss};
-use slopewise_core::multipliers::{Law, Multipliers, mix};
-use slopewise_core::product::SmallProduct;
-use slopewise_core::projection::Projector;
-use slopewise_core::rows::{LEADING, Rows};
-use slopewise_core::table::{Part, Parts};
-use slopewise_core::{jackknife, kernel_step, moments, newton, ridges};
+use slopewise_core::base::error::RowProblem;
+use slopewise_core::data::curves::Curves;
+use slopewise_core::data::frame::{LEADING, Rows};
+use slopewise_core::families::loss::{Expander, Loss};
+use slopewise_core::inference::jackknife;
+use slopewise_core::kernels::product::SmallProduct;
+use slopewise_core::learners::kernel_step;
+use slopewise_core::learners::moments;
+use slopewise_core::learners::multipliers::{Law, Multipliers, mix};
+use slopewise_core::learners::newton;
+use slopewise_core::smoothing::ridges;
+use slopewise_core::terms::columns::{ColumnBlock, ColumnBlocks};
+use slopewise_core::terms::projection::Projector;
 
 fn noise(seed: u64, shape: (usize, usize)) -> Array2<f64> {
     let uniform = |(i, j)| (mix(mix(seed) ^ (i * shape.1 + j) as u64) >> 11) as f64 / (1_u64 << 53) as f64;
@@ -30,8 +34,8 @@ fn table(seed: u64, rows: usize, features: usize) -> Array2<f64> {
     table
 }
 
-fn rows<'a>(table: &'a Array2<f64>, origin: &'a [f64]) -> Rows<'a> {
-    Rows::new(table.as_slice().unwrap(), table.ncols(), origin, origin.len() - 1).unwrap()
+fn rows<'a>(table: &'a Array2<f64>, centring: &'a [f64]) -> Rows<'a> {
+    Rows::new(table.as_slice().unwrap(), table.ncols(), centring, centring.len() - 1).unwrap()
 }
 
 fn cross_products(table: &Array2<f64>) -> Array2<f64> {
@@ -62,7 +66,8 @@ fn project<'a>(
     count: usize,
 ) -> Result<(Array2<f64>, f64), Error> {
     let mut out = Array2::zeros((count, projector.outputs()));
-    let peaks = Parts::new(vec![Part::Projected(projector, curves)], count)?.fill(out.view_mut(), 2)?;
+    let peaks =
+        ColumnBlocks::new(vec![ColumnBlock::Projected(projector, curves)], count)?.fill(out.view_mut(), 2)?;
     Ok((out, peaks[0]))
 }
 
@@ -102,28 +107,28 @@ proptest! {
         curves.assign(&source.slice(s![.., LEADING..LEADING + p]));
         let identity = Projector::new(Arch::new(), vec![0.0; p], None, p, (0..p).map(|j| (j, j, 1.0)).collect()).unwrap();
         let parts = vec![
-            Part::Copied(source.slice(s![.., ..LEADING])),
-            Part::Projected(&identity, Curves::Double(curves.view().into())),
-            Part::Copied(source.slice(s![.., LEADING + p..])),
+            ColumnBlock::Copied(source.slice(s![.., ..LEADING])),
+            ColumnBlock::Projected(&identity, Curves::Double(curves.view().into())),
+            ColumnBlock::Copied(source.slice(s![.., LEADING + p..])),
         ];
-        let (parts, origin, edges, picks) = (Parts::new(parts, n).unwrap(), vec![0.1; p + 1], [0, cut, n], [0, 7, n - 1]);
-        let poured = moments::poured_moments(&parts, (&origin, p), &edges, &picks, 2).unwrap();
+        let (parts, centring, edges, picks) = (ColumnBlocks::new(parts, n).unwrap(), vec![0.1; p + 1], [0, cut, n], [0, 7, n - 1]);
+        let fused = moments::fused_moments(&parts, (&centring, p), &edges, &picks, 2).unwrap();
         let (squared, order) = (Expander::at(Loss::Squared, &[]), (0..n).collect::<Vec<_>>());
-        prop_assert_eq!(poured.blocks, moments::block_moments(rows(&source, &origin), squared, &order, &edges, 1).unwrap());
-        assert_close(&poured.picked, &source.select(Axis(0), &picks));
-        prop_assert_eq!(poured.peaks[1], curves.fold(0.0, |top, value| value.abs().max(top)));
+        prop_assert_eq!(fused.blocks, moments::block_moments(rows(&source, &centring), squared, &order, &edges, 1).unwrap());
+        assert_close(&fused.picked, &source.select(Axis(0), &picks));
+        prop_assert_eq!(fused.peaks[1], curves.fold(0.0, |top, value| value.abs().max(top)));
     }
 
     #[test]
     fn ridge_sums_are_those_of_the_spectrum(seed: u64, rank in 1..70_usize, extra in 0..9_usize) {
         let count = rank + extra;
         let (root, weights) = (noise(seed, (count, rank)) / count as f64, noise(!seed, (1, count)).mapv(|own| (20.0 * own + 10.0).exp()));
-        let (z, strengths) = (noise(seed / 2, (1, rank)).row(0).to_vec(), [1e-8, 1e-3, 1e4]);
+        let (z, lambdas) = (noise(seed / 2, (1, rank)).row(0).to_vec(), [1e-8, 1e-3, 1e4]);
         let view = |own: &Array2<f64>| Mat::from_fn(own.nrows(), own.ncols(), |i, j| own[(i, j)]);
         let forms = ridges::reduce(view(&root).as_ref(), view(&weights).as_ref(), 2).unwrap();
-        let sums = ridges::sums(&forms[0], &z, &strengths).unwrap();
+        let sums = ridges::sums(&forms[0], &z, &lambdas).unwrap();
         let eigen = view(&(&root.t() / &weights).dot(&root)).self_adjoint_eigen(faer::Side::Lower).unwrap();
-        for (i, strength) in strengths.into_iter().enumerate() {
+        for (i, strength) in lambdas.into_iter().enumerate() {
             let mut expected = [0.0; 4];
             for k in 0..rank {
                 let (shrinkage, square) = (strength / (strength + eigen.S()[k]), (0..rank).map(|j| eigen.U()[(j, k)] * z[j]).sum::<f64>().powi(2));
@@ -152,11 +157,22 @@ proptest! {
 
     #[test]
     fn block_moments_are_weighted_cross_products(seed: u64, n in 2..2500_usize, p in 1..110_usize) {
-        let (table, origin, order) = (table(seed, n, p), vec![0.0; p + 1], (0..n).rev().collect::<Vec<_>>());
+        let (table, centring, order) = (table(seed, n, p), vec![0.0; p + 1], (0..n).rev().collect::<Vec<_>>());
         let squared = Expander::at(Loss::Squared, &[]);
-        let sum = |threads| moments::block_moments(rows(&table, &origin), squared, &order, &[0, 1, n], threads).unwrap();
-        assert_close(&sum(2)[1].0, &cross_products(&table.slice(s![..n - 1, ..]).to_owned()));
+        let sum = |threads| moments::block_moments(rows(&table, &centring), squared, &order, &[0, 1, n], true, threads).unwrap();
+        assert_close(&sum(2)[1].matrix, &cross_products(&table.slice(s![..n - 1, ..]).to_owned()));
         prop_assert_eq!(sum(1), sum(2));
+    }
+
+    #[test]
+    fn support_counts_the_weighted_rows_that_are_off_the_centring_shift(seed: u64, n in 1..2500_usize, p in 1..20_usize) {
+        let mut table = table(seed, n, p).mapv(|value| (3.0 * value).round());
+        table.column_mut(0).indexed_iter_mut().for_each(|(i, weight)| *weight = (i % 3) as f64);
+        let (centring, order) = (vec![1.0; p + 1], (0..n).collect::<Vec<_>>());
+        let blocks = moments::block_moments(rows(&table, &centring), Expander::at(Loss::Squared, &[]), &order, &[0, n], true, 2).unwrap();
+        let count = |test: &dyn Fn(usize) -> bool| (0..n).filter(|&i| i % 3 > 0 && test(i)).count() as f64;
+        let columns = (0..=p).map(|j| count(&|i| table[(i, LEADING + j)] != 1.0));
+        prop_assert_eq!(&blocks[0].support, &[count(&|_| true)].into_iter().chain(columns).collect::<Vec<_>>());
     }
 
     #[test]
@@ -168,8 +184,8 @@ proptest! {
         let order: Vec<usize> = (0..40).collect();
         let evaluate = |at: &Array1<f64>| {
             let point: Vec<f64> = at.iter().copied().chain([if which == 2 { 2000.0 } else { 0.4 }, 1e12]).collect();
-            let (block, tally) = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], 1).unwrap().remove(0);
-            let sums = Array2::from_shape_vec((size + 1, size + 1), block).unwrap();
+            let moments::Block { matrix, tally, .. } = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], false, 1).unwrap().remove(0);
+            let sums = Array2::from_shape_vec((size + 1, size + 1), matrix).unwrap();
             let hessian = sums.slice(s![..size, ..size]).to_owned();
             (tally.loss, hessian.dot(at) - sums.slice(s![..size, size]), hessian)
         };
@@ -237,7 +253,7 @@ fn gaps_are_filled_and_hopeless_curves_named() {
     let problem = RowProblem::Sparse { present: 1, points: 4 };
     assert_eq!(
         project(None, array![[0.0; 4], [gap, 1.0, gap, gap]]),
-        Err(Error::Row { part: 0, row: 1, problem })
+        Err(Error::Row { block: 0, row: 1, problem })
     );
 }
 

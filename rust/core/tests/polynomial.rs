@@ -2,7 +2,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use slopewise_core::linalg::matrix;
+use slopewise_core::kernels::linalg::matrix;
 use slopewise_core::polynomial::{Expansion, Powers, Scores, gram};
 
 fn values(count: usize, seed: usize) -> Vec<f64> {

@@ -5,13 +5,13 @@ use numpy::{Element, PyReadonlyArray, PyReadonlyArray2, PyReadwriteArray, PyUnty
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use slopewise_core::Error;
-use slopewise_core::linalg::{self, MatRef};
+use slopewise_core::kernels::linalg::{self, MatRef};
 
 pyo3::create_exception!(
     slopewise._core,
     RowError,
     PyValueError,
-    "An unusable row: its part, index and fault."
+    "An unusable row: its block, index and fault."
 );
 
 /// Runs Python's signal handlers. What they raise is left pending, for `to_python` to pick up.
@@ -22,7 +22,7 @@ pub fn signal_raised() -> bool {
 
 pub fn to_python(error: Error) -> PyErr {
     match error {
-        Error::Row { part, row, problem } => RowError::new_err((part, row, problem.to_string())),
+        Error::Row { block, row, problem } => RowError::new_err((block, row, problem.to_string())),
         Error::Interrupted => Python::attach(PyErr::fetch),
         other => PyValueError::new_err(other.to_string()),
     }

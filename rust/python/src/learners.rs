@@ -1,19 +1,27 @@
 //! Binds the learners' loops. Their state lives in NumPy arrays that Python owns.
 
+use std::num::NonZeroU16;
+
 use numpy::{
     IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1,
     PyReadwriteArray2, PyUntypedArrayMethods,
 };
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use slopewise_core::loss::{Expander, Loss};
-use slopewise_core::rows::Rows;
-use slopewise_core::{jackknife, kernel_step, moments, newton, optimum, units};
+use slopewise_core::data::frame::Rows;
+use slopewise_core::families::loss::{Expander, TALLIES};
+use slopewise_core::inference::jackknife;
+use slopewise_core::learners::clusters;
+use slopewise_core::learners::kernel_step;
+use slopewise_core::learners::moments;
+use slopewise_core::learners::multipliers::{Law, Multipliers};
+use slopewise_core::learners::newton;
+use slopewise_core::learners::optimum;
 
 use crate::convert::{slice, slice_mut, to_python};
-use crate::projector::{BorrowedPart, parts_of};
+use crate::families::GivenLoss;
+use crate::projector::{BorrowedBlock, blocks_of};
 
-/// A table of rows, its origin, and its number of features.
+/// A table of rows, its centring shift, and its number of features.
 #[derive(FromPyObject)]
 pub struct Table<'py>(PyReadonlyArray2<'py, f64>, PyReadonlyArray1<'py, f64>, usize);
 
@@ -23,61 +31,51 @@ impl Table<'_> {
     }
 }
 
-/// A loss's name, and its number of contrasts or its level.
-#[derive(FromPyObject)]
-pub struct NamedLoss(String, f64);
-
-impl NamedLoss {
-    fn parse(&self) -> PyResult<Loss> {
-        match self.0.as_str() {
-            "squared" => Ok(Loss::Squared),
-            "logistic" => Ok(Loss::Logistic { contrasts: self.1 as usize }),
-            "poisson" => Ok(Loss::Poisson),
-            "huber" => Ok(Loss::Huber),
-            "quantile" => Ok(Loss::Quantile { level: self.1 }),
-            other => Err(PyValueError::new_err(format!("unknown loss {other:?}"))),
-        }
-    }
-}
-
-type Blocks<'py> = (Vec<Bound<'py, PyArray2<f64>>>, Bound<'py, PyArray2<f64>>);
+type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+/// Each block's cross-products, and a row for each with its tally, and with its support.
+type Blocks<'py> = (Vec<Matrix<'py>>, Matrix<'py>, Matrix<'py>);
 
 #[pyfunction]
 pub fn block_moments<'py>(
     table: Table<'py>,
-    loss: NamedLoss,
+    loss: GivenLoss,
     around: (PyReadonlyArray1<f64>, usize),
     order: PyReadonlyArray1<usize>,
     edges: PyReadonlyArray1<usize>,
     threads: usize,
 ) -> PyResult<Blocks<'py>> {
     let (py, rows, order, edges) = (table.0.py(), table.rows()?, slice(&order)?, slice(&edges)?);
-    let expander = Expander { rows_each: around.1, ..Expander::at(loss.parse()?, slice(&around.0)?) };
-    let blocks =
-        py.detach(|| moments::block_moments(rows, expander, order, edges, threads)).map_err(to_python)?;
-    to_arrays(py, blocks, expander.size(&rows))
+    let (points, rows_each) = (slice(&around.0)?, around.1);
+    let (blocks, size) = loss.detach(py, |loss| {
+        let expander = Expander { rows_each, ..Expander::at(loss, points) };
+        Ok((moments::block_moments(rows, expander, order, edges, true, threads)?, expander.size(&rows)))
+    })?;
+    to_arrays(py, blocks, size)
 }
 
 fn to_arrays(py: Python<'_>, blocks: Vec<moments::Block>, size: usize) -> PyResult<Blocks<'_>> {
-    let tallies: Vec<f64> = blocks.iter().flat_map(|(_, tally)| tally.to_array()).collect();
-    let tallies = tallies.into_pyarray(py).reshape([blocks.len(), 5])?;
-    let matrices = blocks.into_iter().map(|(sums, _)| sums.into_pyarray(py).reshape([size, size]));
-    Ok((matrices.collect::<PyResult<_>>()?, tallies))
+    let tallies: Vec<f64> = blocks.iter().flat_map(|block| block.tally.to_array()).collect();
+    let tallies = tallies.into_pyarray(py).reshape([blocks.len(), TALLIES])?;
+    let supports: Vec<f64> = blocks.iter().flat_map(|block| &block.support).copied().collect();
+    let width = blocks.first().map_or(0, |block| block.support.len());
+    let supports = supports.into_pyarray(py).reshape([blocks.len(), width])?;
+    let matrices = blocks.into_iter().map(|block| block.matrix.into_pyarray(py).reshape([size, size]));
+    Ok((matrices.collect::<PyResult<_>>()?, tallies, supports))
 }
 
 #[pyfunction]
-pub fn poured_moments<'py>(
-    table: (Vec<BorrowedPart<'py>>, PyReadonlyArray1<'py, f64>, usize),
+pub fn fused_moments<'py>(
+    table: (Vec<BorrowedBlock<'py>>, PyReadonlyArray1<'py, f64>, usize),
     edges: PyReadonlyArray1<usize>,
     picks: PyReadonlyArray1<usize>,
     threads: usize,
 ) -> PyResult<(Blocks<'py>, Vec<f64>, Bound<'py, PyArray1<f64>>)> {
-    let (py, origin, edges, picks) = (table.1.py(), slice(&table.1)?, slice(&edges)?, slice(&picks)?);
-    let (parts, features) = (parts_of(&table.0, edges.last().copied().unwrap_or(0))?, table.2);
-    let poured = py
-        .detach(|| moments::poured_moments(&parts, (origin, features), edges, picks, threads))
+    let (py, centring, edges, picks) = (table.1.py(), slice(&table.1)?, slice(&edges)?, slice(&picks)?);
+    let (columns, features) = (blocks_of(&table.0, edges.last().copied().unwrap_or(0))?, table.2);
+    let fused = py
+        .detach(|| moments::fused_moments(&columns, (centring, features), edges, picks, threads))
         .map_err(to_python)?;
-    Ok((to_arrays(py, poured.blocks, origin.len())?, poured.peaks, poured.picked.into_pyarray(py)))
+    Ok((to_arrays(py, fused.blocks, centring.len())?, fused.peaks, fused.picked.into_pyarray(py)))
 }
 
 #[pyfunction]
@@ -99,16 +97,16 @@ pub fn leave_out(
 #[pyfunction]
 pub fn minimise(
     table: Table,
-    loss: NamedLoss,
+    loss: GivenLoss,
     mut point: PyReadwriteArray1<f64>,
     penalty: PyReadonlyArray2<f64>,
     limits: (usize, f64),
     threads: usize,
 ) -> PyResult<bool> {
-    let (rows, loss, point) = (table.rows()?, loss.parse()?, slice_mut(&mut point)?);
+    let (rows, point) = (table.rows()?, slice_mut(&mut point)?);
     let prior =
         optimum::Quadratic { matrix: slice(&penalty)?, linear: &vec![0.0; point.len().saturating_sub(2)] };
-    penalty.py().detach(|| optimum::minimise(rows, loss, point, &prior, limits, threads)).map_err(to_python)
+    loss.detach(penalty.py(), |loss| optimum::minimise(rows, loss, point, &prior, limits, threads))
 }
 
 /// The moments, point, replicas and tally.
@@ -124,7 +122,7 @@ pub struct NewtonArrays<'py>(
 pub fn newton_advance<'py>(
     mut state: NewtonArrays,
     table: Table<'py>,
-    loss: NamedLoss,
+    loss: GivenLoss,
     ridge: PyReadonlyArray2<f64>,
     pace: (usize, f64),
     seed: u64,
@@ -137,9 +135,10 @@ pub fn newton_advance<'py>(
         tally: slice_mut(&mut state.3)?.try_into()?,
     };
     let (rows, (tile, retention)) = (table.rows()?, pace);
-    let settings =
-        newton::Settings { loss: loss.parse()?, ridge: slice(&ridge)?, tile, retention, seed, threads };
-    let trail = ridge.py().detach(|| newton::advance(state, rows, &settings)).map_err(to_python)?;
+    let ridge = slice(&ridge)?;
+    let trail = loss.detach(table.0.py(), |loss| {
+        newton::advance(state, rows, &newton::Settings { loss, ridge, tile, retention, seed, threads })
+    })?;
     Ok(trail.into_pyarray(table.0.py()))
 }
 
@@ -149,30 +148,42 @@ pub fn kernel_advance(
     mut lagged: PyReadwriteArray2<f64>,
     seen: usize,
     table: Table,
-    loss: NamedLoss,
+    loss: GivenLoss,
     seed: u64,
     threads: usize,
 ) -> PyResult<()> {
     let state = kernel_step::State { last: slice_mut(&mut last)?, lagged: slice_mut(&mut lagged)?, seen };
-    let (rows, loss) = (table.rows()?, loss.parse()?);
-    table.0.py().detach(|| kernel_step::advance(state, rows, loss, seed, threads)).map_err(to_python)
+    let rows = table.rows()?;
+    loss.detach(table.0.py(), |loss| kernel_step::advance(state, rows, loss, seed, threads))
 }
 
 #[pyfunction]
 pub fn number_runs(mut rows: PyReadwriteArray2<f64>, first: usize, longest: f64) -> PyResult<()> {
     let width = rows.shape()[1];
-    units::number_runs(slice_mut(&mut rows)?, width, first, longest).map_err(to_python)
+    clusters::number_runs(slice_mut(&mut rows)?, width, first, longest).map_err(to_python)
 }
 
 #[pyfunction]
-pub fn add_unit_weights(mut buckets: PyReadwriteArray1<f64>, table: Table, retention: f64) -> PyResult<()> {
-    units::add_weights(slice_mut(&mut buckets)?, table.rows()?, retention).map_err(to_python)
+pub fn add_cluster_weights(
+    mut buckets: PyReadwriteArray1<f64>,
+    table: Table,
+    retention: f64,
+) -> PyResult<()> {
+    clusters::add_weights(slice_mut(&mut buckets)?, table.rows()?, retention).map_err(to_python)
+}
+
+/// The sign that each of `count` replicas gives to the scores of one run.
+#[pyfunction]
+pub fn replica_signs(py: Python<'_>, seed: u64, run: u64, count: NonZeroU16) -> Bound<'_, PyArray1<f64>> {
+    let mut signs = vec![1.0; count.get().into()];
+    Multipliers { law: Law::Sign, seed }.apply(run, 0, &mut signs);
+    signs.into_pyarray(py)
 }
 
 /// Maps whole numbers to pseudo-random ones below 2⁵², which a float holds exactly.
 #[pyfunction]
 pub fn scramble<'py>(numbers: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let scrambled = slice(&numbers)?.iter().map(|&number| units::scramble(number as i64 as u64));
+    let scrambled = slice(&numbers)?.iter().map(|&number| clusters::scramble(number as i64 as u64));
     Ok(PyArray1::from_iter(numbers.py(), scrambled))
 }
 
@@ -183,6 +194,6 @@ pub fn ranks_below(
     count: u32,
     ceiling: f64,
 ) -> (Bound<'_, PyArray1<isize>>, Bound<'_, PyArray1<f64>>) {
-    let (places, ranks) = units::ranks_below(first, count, ceiling);
+    let (places, ranks) = clusters::ranks_below(first, count, ceiling);
     (places.into_pyarray(py), ranks.into_pyarray(py))
 }

@@ -1,6 +1,7 @@
 //! Python bindings: each borrows its arrays, releases the GIL, calls the core and maps its error.
 
 mod convert;
+mod families;
 mod learners;
 mod polynomial;
 mod projector;
@@ -14,19 +15,19 @@ mod _core {
     use crate::convert::RowError;
     #[pymodule_export]
     use crate::learners::{
-        add_unit_weights, block_moments, kernel_advance, leave_out, minimise, newton_advance, number_runs,
-        poured_moments, ranks_below, scramble,
+        add_cluster_weights, block_moments, fused_moments, kernel_advance, leave_out, minimise,
+        newton_advance, number_runs, ranks_below, replica_signs, scramble,
     };
     #[pymodule_export]
     use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
     #[pymodule_export]
-    use crate::projector::{Projector, fill_table};
+    use crate::projector::{Projector, fewest_points, fill_frame};
     #[pymodule_export]
     use crate::smoothing::{ridge_forms, ridge_sums};
 
     #[pymodule_init]
     fn start(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        slopewise_core::threads::SHOULD_STOP.get_or_init(|| crate::convert::signal_raised);
+        slopewise_core::base::threads::SHOULD_STOP.get_or_init(|| crate::convert::signal_raised);
         Ok(())
     }
 }

@@ -8,9 +8,9 @@ use numpy::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use slopewise_core::curves::{Curves, Layout};
-use slopewise_core::projection;
-use slopewise_core::table::{Part, Parts};
+use slopewise_core::data::curves::{Curves, Layout};
+use slopewise_core::terms::columns::{ColumnBlock, ColumnBlocks};
+use slopewise_core::terms::projection;
 
 use crate::convert::{slice, to_python};
 
@@ -53,18 +53,18 @@ impl<'py, T: Element> Borrowed<'py, T> {
 }
 
 /// A tuple that starts with values and their projector, or `None` if they are simply to be copied.
-pub enum BorrowedPart<'py> {
+pub enum BorrowedBlock<'py> {
     Double(Bound<'py, Projector>, Borrowed<'py, f64>),
     Single(Bound<'py, Projector>, Borrowed<'py, f32>),
     Copied(PyReadonlyArray2<'py, f64>),
 }
 
-impl<'py> FromPyObject<'_, 'py> for BorrowedPart<'py> {
+impl<'py> FromPyObject<'_, 'py> for BorrowedBlock<'py> {
     type Error = PyErr;
 
-    fn extract(part: pyo3::Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let part = part.cast::<PyTuple>()?;
-        let (values, by): (_, Option<Bound<Projector>>) = (part.get_item(0)?, part.get_item(1)?.extract()?);
+    fn extract(block: pyo3::Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let block = block.cast::<PyTuple>()?;
+        let (values, by): (_, Option<Bound<Projector>>) = (block.get_item(0)?, block.get_item(1)?.extract()?);
         let Some(by) = by else { return borrow(&values).map(Self::Copied) };
         match Borrowed::new(&values) {
             Ok(curves) => Ok(Self::Double(by, curves)),
@@ -73,32 +73,37 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedPart<'py> {
     }
 }
 
-pub fn parts_of<'a>(borrowed: &'a [BorrowedPart], count: usize) -> PyResult<Parts<'a>> {
-    let part = |part: &'a BorrowedPart| {
-        Ok(match part {
-            BorrowedPart::Double(by, curves) => {
-                Part::Projected(&by.get().0, Curves::Double(curves.layout()?))
+pub fn blocks_of<'a>(borrowed: &'a [BorrowedBlock], count: usize) -> PyResult<ColumnBlocks<'a>> {
+    let block = |block: &'a BorrowedBlock| {
+        Ok(match block {
+            BorrowedBlock::Double(by, curves) => {
+                ColumnBlock::Projected(&by.get().0, Curves::Double(curves.layout()?))
             }
-            BorrowedPart::Single(by, curves) => {
-                Part::Projected(&by.get().0, Curves::Single(curves.layout()?))
+            BorrowedBlock::Single(by, curves) => {
+                ColumnBlock::Projected(&by.get().0, Curves::Single(curves.layout()?))
             }
-            BorrowedPart::Copied(values) => Part::Copied(values.as_array()),
+            BorrowedBlock::Copied(values) => ColumnBlock::Copied(values.as_array()),
         })
     };
-    Parts::new(borrowed.iter().map(part).collect::<PyResult<_>>()?, count).map_err(to_python)
+    ColumnBlocks::new(borrowed.iter().map(block).collect::<PyResult<_>>()?, count).map_err(to_python)
 }
 
 #[pyfunction]
-pub fn fill_table(
+pub fn fill_frame(
     mut table: PyReadwriteArray2<f64>,
-    parts: Vec<BorrowedPart>,
+    blocks: Vec<BorrowedBlock>,
     threads: usize,
 ) -> PyResult<Vec<f64>> {
     require_aligned(&table)?;
     let (py, table) = (table.py(), table.as_array_mut());
-    let parts = parts_of(&parts, table.nrows())?;
-    let fill = || parts.fill(table, threads);
-    if parts.work() < BRIEF { fill() } else { py.detach(fill) }.map_err(to_python)
+    let blocks = blocks_of(&blocks, table.nrows())?;
+    let fill = || blocks.fill(table, threads);
+    if blocks.work() < BRIEF { fill() } else { py.detach(fill) }.map_err(to_python)
+}
+
+#[pyfunction]
+pub fn fewest_points(points: usize) -> usize {
+    slopewise_core::data::gaps::fewest_points(points)
 }
 
 #[pymethods]

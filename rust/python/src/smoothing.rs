@@ -2,7 +2,7 @@
 
 use numpy::{IntoPyArray, PyArray1, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
-use slopewise_core::ridges;
+use slopewise_core::smoothing::ridges;
 
 use crate::convert::{matrix, slice, to_python};
 
@@ -21,12 +21,12 @@ pub fn ridge_forms<'py>(
 pub fn ridge_sums<'py>(
     forms: Vec<PyReadonlyArray1<f64>>,
     z: PyReadonlyArray1<'py, f64>,
-    strengths: PyReadonlyArray1<f64>,
+    lambdas: PyReadonlyArray1<f64>,
 ) -> PyResult<Bound<'py, PyArray3<f64>>> {
-    let (py, z, strengths) = (z.py(), slice(&z)?, slice(&strengths)?);
+    let (py, z, lambdas) = (z.py(), slice(&z)?, slice(&lambdas)?);
     let mut all = Vec::new();
     for form in &forms {
-        all.extend(ridges::sums(slice(form)?, z, strengths).map_err(to_python)?.concat());
+        all.extend(ridges::sums(slice(form)?, z, lambdas).map_err(to_python)?.concat());
     }
-    all.into_pyarray(py).reshape([forms.len(), 4, strengths.len()])
+    all.into_pyarray(py).reshape([forms.len(), 4, lambdas.len()])
 }

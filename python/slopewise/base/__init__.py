@@ -1,0 +1,1 @@
+"""Checks and limits, threads, and the archive: what every other folder uses."""

@@ -1,0 +1,32 @@
+"""Critical values, and limits for one more of some exchangeable values."""
+
+import numpy as np
+from scipy import special
+
+
+def critical_value(tail: float, dof: float) -> float:
+    """The value that Student's t exceeds with probability ``tail``."""
+    return float(-special.stdtrit(dof, tail) if dof < np.inf else -special.ndtri(tail))
+
+
+def next_value_limits(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """Limits that one more of these values falls below with probabilities ``low`` and ``high``.
+
+    They are order statistics. Further out than there are values for, Student's t takes over.
+    """
+    count = len(values)
+    if count < 3:
+        raise ValueError(f"this needs at least 3 rows; the model has {count}")
+    lower, upper = np.quantile(values, [low, high], method="weibull")
+    spread = values.std(ddof=1) * np.sqrt(1 + 1 / count)
+    if low * (count + 1) < 1:
+        lower = min(lower, values.mean() - critical_value(low, count - 1) * spread)
+    if (1 - high) * (count + 1) < 1:
+        upper = max(upper, values.mean() + critical_value(1 - high, count - 1) * spread)
+    return float(lower), float(upper)
+
+
+def weighted_quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    if weights.min() == weights.max():
+        return float(np.quantile(values, level))
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))

@@ -1,0 +1,49 @@
+"""The checked arguments of ``fit`` or ``partial_fit``, and the slabs in which they are read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.data.frame import Slab
+from slopewise.data.sources import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """``responses`` has a column a response. Rows of weight zero are never read, and have no place."""
+
+    source: Source
+    responses: np.ndarray
+    weights: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+
+    @cached_property
+    def _counted(self) -> np.ndarray | None:
+        """The rows of X that have weight, if not all do."""
+        return None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+
+    def __len__(self) -> int:
+        return len(self.responses if self._counted is None else self._counted)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row of X counts, and has every response."""
+        has_gaps = self.responses.shape[1] > 1 and np.isnan(self.responses).any()
+        return self._counted is None and not has_gaps
+
+    def slab(self, first: int, most: int, reach: int) -> Slab:
+        """Up to ``most`` rows from place ``first`` on, that lie within ``reach`` rows of X."""
+        if self._counted is None:
+            return Slab(slice(first, first + min(most, reach)))
+        numbers = self._counted[first : first + most]
+        return Slab.of(numbers[numbers < numbers[0] + reach])
+
+    def slabs(self, places: np.ndarray | slice, reach: int) -> Iterator[Slab]:
+        """The rows at some rising places, in slabs of up to ``reach`` rows of X."""
+        counted = np.arange(len(self)) if self._counted is None else self._counted
+        numbers = counted[places]
+        cuts = np.searchsorted(numbers, np.arange(reach, len(self.responses), reach))
+        return (Slab.of(own) for own in np.split(numbers, cuts) if len(own))

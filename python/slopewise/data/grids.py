@@ -1,0 +1,111 @@
+"""Where a curve is sampled, and how much of the domain each point stands for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from slopewise.base.limits import MAX_POINTS
+from slopewise.base.schema import tagged
+
+
+@tagged("grid")
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Positions in the user's units and order, and the domain from ``start`` to ``stop``."""
+
+    points: np.ndarray
+    start: float
+    stop: float
+    periodic: bool
+
+    @classmethod
+    def of(cls, grid: Any, domain: Any, n_points: int, periodic: bool = False) -> Self:
+        if n_points > MAX_POINTS:
+            raise ValueError(f"a curve has {n_points:,} points; the limit is {MAX_POINTS:,}")
+        points = np.linspace(0, 1, n_points) if grid is None else np.array(grid, dtype=float)
+        if points.shape != (n_points,):
+            given = len(points) if points.ndim == 1 else f"shape {points.shape} of"
+            raise ValueError(f"the grid has {given} positions but the curves have {n_points} points")
+        steps = np.diff(points)
+        if not np.isfinite(points).all() or not ((steps > 0).all() or (steps < 0).all()):
+            raise ValueError("the grid must be finite and strictly increasing or strictly decreasing")
+        rising = np.sort(points)
+        if domain is None:
+            first, last = np.diff(rising)[[0, -1]] if n_points > 1 else (1, 1)
+            domain = rising[0] - first / 2, rising[-1] + last / 2
+        ends = np.asarray(domain, dtype=float)
+        if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] == ends[1]:
+            raise ValueError(f"domain must be two different finite numbers; got {domain!r}")
+        start, stop = sorted(ends.tolist())
+        if periodic and np.ptp(points) > (stop - start) * (1 + 1e-9):
+            raise ValueError(f"the grid spans {np.ptp(points):g}, more than its period of {stop - start:g}")
+        if not periodic and (stop < rising[0] or start > rising[-1]):
+            raise ValueError(
+                f"domain {domain!r} misses the grid, which runs from {rising[0]:g} to {rising[-1]:g}"
+            )
+        return cls(points, start, stop, bool(periodic))
+
+    @cached_property
+    def _identity(self) -> tuple[bytes, float, float, bool]:
+        return self.points.tobytes(), self.start, self.stop, self.periodic
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def length(self) -> float:
+        return self.stop - self.start
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The borders, in rising order, between the parts of the domain that are nearest to each point."""
+        rising = np.sort(self.points)
+        middles = (rising[1:] + rising[:-1]) / 2
+        if self.periodic:
+            first = (rising[0] + rising[-1] - self.length) / 2
+            return np.r_[first, middles, first + self.length]
+        return np.r_[self.start, middles.clip(self.start, self.stop), self.stop]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each point's share of the domain. The shares sum to one."""
+        return self._in_user_order(np.diff(self.edges)) / self.length
+
+    def _in_user_order(self, rising: np.ndarray) -> np.ndarray:
+        return rising if self.points[0] <= self.points[-1] else rising[::-1]
+
+    def unit(self, positions: np.ndarray) -> np.ndarray:
+        """Positions on the domain rescaled to [0, 1]."""
+        scaled = (positions - self.edges[0]) / self.length
+        return scaled % 1 if self.periodic else scaled.clip(0, 1)
+
+    def inside(self, positions: Any) -> np.ndarray:
+        """``positions`` as an array, refused if any lies outside the domain."""
+        positions = np.asarray(positions, dtype=float)
+        slack = np.inf if self.periodic else 1e-9 * self.length
+        outside = ~((positions > self.start - slack) & (positions < self.stop + slack))
+        if outside.any():
+            raise ValueError(
+                f"{positions[outside][0]:g} is outside the domain, {self.start:g} to {self.stop:g}"
+            )
+        return positions
+
+    def overlap(self, start: float, stop: float) -> np.ndarray:
+        """How much of the range each point stands for, in the user's units. A periodic range may wrap."""
+        start, stop = self.inside([start, stop]).tolist()
+        if self.periodic and stop < start:
+            stop += self.length
+        if stop <= start:
+            raise ValueError(f"the range must end after it starts; got {start:g} to {stop:g}")
+        cells = np.diff(self.edges)
+
+        def covered(position: float) -> np.ndarray:
+            turns = (position - self.edges[0]) // self.length if self.periodic else 0
+            return turns * cells + (position - turns * self.length - self.edges[:-1]).clip(0, cells)
+
+        return self._in_user_order(covered(stop) - covered(start))

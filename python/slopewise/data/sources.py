@@ -1,0 +1,160 @@
+"""X, as the user holds it: checked and then read a slab at a time, never copied whole."""
+
+import difflib
+from collections.abc import Hashable, Sequence
+from numbers import Number
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+Columns = slice | np.ndarray
+WORTH_COLUMNS = 2_500  # rows, below which a copy is quicker than asking for each column
+_NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def as_slice(columns: np.ndarray) -> Columns:
+    """Evenly spaced columns as a slice, which selects them without a copy."""
+    step = int(columns[1] - columns[0]) if len(columns) > 1 else 1
+    if step > 0 and (np.diff(columns) == step).all():
+        return slice(int(columns[0]), int(columns[-1]) + 1, step)
+    return columns
+
+
+def _is_native(values: np.ndarray) -> bool:
+    return values.dtype in _NATIVE and values.flags.aligned and not isinstance(values, np.ma.MaskedArray)
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    return values if _is_native(values) else np.ma.filled(values.astype(float), np.nan)
+
+
+class ArraySource:
+    """X as an array or nested lists. With ``mixed``, some of its columns may be text."""
+
+    names: list[str] | None = None
+
+    def __init__(self, X: Any, mixed: bool = False) -> None:
+        if isinstance(X, np.matrix):
+            X = np.asarray(X)
+        if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
+            dtype: Any = "numeric" if not mixed else object if isinstance(X, list) else None
+            X = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
+        self.values, self.shape = X, X.shape
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the core can read the values where they lie."""
+        return _is_native(self.values)
+
+    def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
+        return as_floats(self.values[rows, columns])
+
+    curves = numbers
+
+    def labels(self, rows: slice, column: int) -> np.ndarray:
+        return self.values[rows, column]
+
+    def is_text(self, column: int) -> bool:
+        try:
+            self.numbers(slice(None), slice(column, column + 1))
+        except ValueError:
+            return True
+        return False
+
+
+class FrameSource:
+    """X as a pandas, polars or Arrow table."""
+
+    is_native = False
+
+    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+        if 0 in frame.shape:
+            raise ValueError(f"X is empty: its shape is {frame.shape}")
+        self.frame, self.shape, self.names = frame, frame.shape, frame.columns
+        # Where each of the model's columns is in this frame.
+        self.places = np.arange(len(self.names))
+        self._selections: dict[bytes, Any] = {}
+
+    def match(self, names: Sequence[Hashable], used: np.ndarray) -> None:
+        """Finds the ``used`` ones of a model's column ``names`` here, in whatever order they stand."""
+        self.places = np.zeros(len(names), dtype=int)
+        self.places[used] = positions([names[column] for column in used], self.names)
+
+    def _block(self, rows: slice, columns: Columns) -> Any:
+        """Part of a polars or Arrow table, as one of the same kind."""
+        places = self.places[columns]
+        if (key := places.tobytes()) not in self._selections:
+            whole = np.array_equal(places, np.arange(self.shape[1]))
+            self._selections[key] = self.frame if whole else self.frame[:, as_slice(places)]
+        start, stop, _ = rows.indices(self.shape[0])
+        return self._selections[key].to_native().slice(start, stop - start)
+
+    def _columns(self, rows: slice, columns: Columns) -> list[np.ndarray]:
+        block = self._block(rows, columns)
+        is_arrow = self.frame.implementation.is_pyarrow()
+        return [column.to_numpy() for column in (block.columns if is_arrow else block.get_columns())]
+
+    def curves(self, rows: slice, columns: Columns) -> np.ndarray | list[np.ndarray]:
+        """``numbers``; or, where that would be a sizeable copy, its columns as they lie."""
+        kind = self.frame.implementation
+        if (kind.is_polars() or kind.is_pyarrow()) and len(range(self.shape[0])[rows]) >= WORTH_COLUMNS:
+            values = self._columns(rows, columns)
+            if len({(own.dtype, own.flags.aligned) for own in values}) == 1 and _is_native(values[0]):
+                return values
+        return self.numbers(rows, columns)
+
+    def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
+        if self.frame.implementation.is_pandas():
+            # narwhals would convert column by column; pandas itself hands over a view where it can.
+            block = self.frame.to_native().iloc[rows, as_slice(self.places[columns])]
+            values = block.to_numpy()
+            if values.dtype == object:
+                values = block.to_numpy(dtype=object, na_value=np.nan)
+        elif self.frame.implementation.is_pyarrow():  # column by column, with no need to transpose
+            values = np.array(self._columns(rows, columns)).T
+        else:
+            values = self._block(rows, columns).to_numpy()
+        if values.dtype.kind not in "fiub":
+            for column in np.arange(len(self.places))[columns]:
+                if self.is_text(column) and not self._holds_numbers(rows, column):
+                    raise ValueError(f"column {self.names[self.places[column]]!r} must hold numbers")
+        return as_floats(values)
+
+    def _holds_numbers(self, rows: slice, column: int) -> bool:
+        labels = self.labels(rows, column)
+        return labels.dtype == object and all(label is None or isinstance(label, Number) for label in labels)
+
+    def labels(self, rows: slice, column: int) -> np.ndarray:
+        return _series_labels(self.frame[rows, int(self.places[column])])
+
+    def is_text(self, column: int) -> bool:
+        dtype = self.frame[:, int(self.places[column])].dtype
+        return not (dtype.is_numeric() or dtype == nw.Boolean)
+
+
+Source = ArraySource | FrameSource
+
+
+def source_of(X: Any, mixed: bool = False) -> Source:
+    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return FrameSource(frame)
+    return ArraySource(X, mixed)
+
+
+def positions(wanted: Sequence[Hashable], names: Sequence[Hashable]) -> list[int]:
+    index = {name: place for place, name in enumerate(names)}
+    for name in wanted:
+        if name not in index:
+            close = difflib.get_close_matches(str(name), [str(other) for other in names])
+            raise ValueError(f"X has no column {name!r}" + (f"; the closest are {close}" if close else ""))
+    return [index[name] for name in wanted]
+
+
+def _series_labels(series: nw.Series[Any]) -> np.ndarray:
+    if not series.null_count():
+        return series.to_numpy()
+    return np.where(series.is_null().to_numpy(), np.array(None), series.to_numpy().astype(object))

@@ -1,0 +1,33 @@
+"""Which values a row may hold. The estimators refuse other rows, and the command line skips them."""
+
+import numpy as np
+
+from slopewise import _core
+from slopewise.base.limits import MAX_MAGNITUDE
+
+
+def are_usable(values: np.ndarray, lowest: float = -MAX_MAGNITUDE) -> bool:
+    """A quick look: whether no value is missing, too large, or below ``lowest``."""
+    return bool(values.min() >= lowest and values.max() <= MAX_MAGNITUDE)
+
+
+def too_large(values: np.ndarray) -> np.ndarray:
+    """Values that are infinite, or whose squares would overflow when summed."""
+    return abs(values) > MAX_MAGNITUDE
+
+
+def unusable(values: np.ndarray) -> np.ndarray:
+    return np.isnan(values) | too_large(values)
+
+
+def too_sparse(curves: np.ndarray) -> np.ndarray:
+    """Curves whose gaps are too many for the core to fill."""
+    return (~np.isnan(curves)).sum(axis=1) < _core.fewest_points(curves.shape[1])
+
+
+def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> None:
+    """Raises for the first row that has a bad value."""
+    if bad.any():
+        place = tuple(np.argwhere(bad)[0])
+        value = str(values[place]).replace("nan", "NaN").replace("inf", "infinity")
+        raise ValueError(f"{name} is {value} in row {place[0]}; {need}")

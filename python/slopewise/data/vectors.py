@@ -1,0 +1,57 @@
+"""The arguments that have one value a row: responses, weights, exposures and groups."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from slopewise import _core
+from slopewise.data.labels import distinct_labels, label_number
+from slopewise.data.sources import as_floats
+from slopewise.data.validity import refuse_first, unusable
+
+# Which rows have weight, and so are checked: each row, or all at once.
+Counted = np.ndarray | bool
+
+
+def _one_a_row(name: str, values: np.ndarray, n_rows: int) -> np.ndarray:
+    if values.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {values.shape} but X has {n_rows} rows")
+    return values
+
+
+def numbers_of(values: Any, name: str) -> np.ndarray:
+    """A response or another number a row, as floats with NaN for what is missing."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return np.asarray(as_floats(values), dtype=float)
+    options = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0}
+    return as_floats(check_array(values, dtype=float, input_name=name, **options))
+
+
+def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = _one_a_row("sample_weight", numbers_of(given, "sample_weight"), n_rows)
+    refuse_first(
+        unusable(weights) | (weights < 0), weights, "sample_weight", "weights must be finite and not negative"
+    )
+    return weights
+
+
+def offsets_of(exposure: Any, n_rows: int, counted: Counted = True) -> np.ndarray:
+    given = np.full(n_rows, exposure) if np.isscalar(exposure) else exposure
+    values = np.where(counted, _one_a_row("exposure", numbers_of(given, "exposure"), n_rows), 1)
+    refuse_first(~((values > 0) & np.isfinite(values)), values, "exposure", "it must be positive and finite")
+    return np.log(values)
+
+
+def clusters_of(groups: Any, n_rows: int, counted: Counted = True) -> np.ndarray:
+    """A pseudo-random whole number for each row's group, the same in every chunk and every process."""
+    labels = _one_a_row("groups", np.asanyarray(groups), n_rows)
+    if type(labels) is np.ndarray and labels.dtype.kind in "iu" and abs(labels.astype(float)).max() < 1e15:
+        return _core.scramble(labels.astype(float))
+    texts, codes = distinct_labels(labels)
+    missing = np.array([text is None for text in texts])[codes]
+    refuse_first(missing & counted, np.full(n_rows, "missing"), "groups", "every row needs a label")
+    return _core.scramble(np.array([label_number(str(text)) for text in texts], dtype=float))[codes]

@@ -1,0 +1,189 @@
+"""A linear model's stream, with its history and its results."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from slopewise.base.errors import RowsNeededError
+from slopewise.base.limits import FEWEST_SAVED_ROWS
+from slopewise.base.schema import tagged
+from slopewise.data.chunks import Chunk
+from slopewise.estimators.specification import LinearStream, Specification
+from slopewise.estimators.starting import warm_up_rows
+from slopewise.estimators.state import Warn
+from slopewise.inference.disclosure import disclosures
+from slopewise.inference.results import Results
+from slopewise.inference.sampled import Sampled
+from slopewise.inference.solution import Solution
+from slopewise.learners.screening import centring_of
+from slopewise.learners.stream import Stream
+from slopewise.smoothing import basis_size
+from slopewise.terms.design import Design
+
+CANNOT_GO_ON = (
+    "the saved model gives all its answers but cannot learn more, since {}: "
+    "save it with keep_rows=True (--keep-rows) if it is to go on"
+)
+
+
+@tagged("state.linear")
+@dataclass(eq=False)
+class LinearState:
+    """``history`` has each curve's slopes by row count. ``saved`` results answer until more rows come."""
+
+    stream: LinearStream
+    history: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
+    saved: Results | None = None
+
+    # Set on first use, and not saved. Without an annotation, it is not a field.
+    _solved = None
+
+    @classmethod
+    def empty(cls, specification: Specification, design: Design, n_responses: int, grouped: bool) -> Self:
+        state = cls(Stream.empty(specification, design, n_responses, grouped))
+        if 0 in specification.pauses:
+            n_outputs = n_responses * specification.family.n_predictors
+            state.history[0] = {
+                name: np.zeros((n_outputs, len(grid.points))) for name, grid in design.axes.items()
+            }
+        return state
+
+    @property
+    def specification(self) -> Specification:
+        assert isinstance(self.stream.plan, Specification)
+        return self.stream.plan
+
+    @property
+    def design(self) -> Design:
+        return self.stream.design
+
+    @property
+    def seen(self) -> int:
+        return self.stream.seen
+
+    @property
+    def basis_is_chosen(self) -> bool:
+        return self.stream.phase != "choosing"
+
+    def copy(self) -> Self:
+        return replace(self, stream=self.stream.copy())
+
+    def emptied(self) -> Self:
+        old = self.stream
+        old.refuse_if_closed()
+        stream = Stream.empty(
+            replace(self.specification, pauses=()), old.design, old.n_responses, old.grouped
+        )
+        if self.basis_is_chosen:
+            stream.phase = self.specification.phase_in_basis
+        stream.bounds = list(old.bounds)
+        return type(self)(stream)
+
+    def _noted(self, threads: int) -> Self:
+        """With an entry of the history, if one is due."""
+        if self.seen in self.specification.pauses:
+            results = self.linear_results(threads)
+            self.history = self.history | {
+                self.seen: {name: results.slopes(name) for name in self.design.axes}
+            }
+        return self
+
+    def extended(self, chunk: Chunk, threads: int) -> Self:
+        pauses = [count - self.seen for count in self.specification.pauses]
+        state, first = self, 0
+        for stop in [*(pause for pause in pauses if 0 < pause < len(chunk)), len(chunk)]:
+            stream = state.stream.extended(chunk, threads, first, stop)
+            state, first = type(self)(stream, state.history, self.saved if stop == 0 else None), stop
+            if stop:
+                state._noted(threads)
+        return state
+
+    def fitted(self, chunk: Chunk, threads: int) -> Self:
+        state = self.extended(chunk, threads)
+        if self.specification.iterates:
+            state.stream = state._settled(threads)
+            state.stream.phase = "learning"
+        return state
+
+    def merged(self, other: Self, threads: int) -> Self:
+        return type(self)(self.stream.merged(other.stream, threads), self.history)._noted(threads)
+
+    def _settled(self, threads: int, design: Design | None = None) -> LinearStream:
+        """The stream with every row learned, in this design or the one that the rows so far call for."""
+        stream = self.stream.copy()
+        if stream.phase == "choosing":
+            stream.redesign(
+                design or self.specification.chosen_design(stream, warm_up_rows(stream), exact=True)
+            )
+        stream.learn(stream.buffer.n_rows, threads)
+        stream.buffer.reserve(0)
+        return stream
+
+    def _solve(self, stream: LinearStream, threads: int) -> Solution:
+        assert stream.statistics
+        return Solution(
+            stream.statistics, stream.design, self.specification.fixed_penalties(stream.design), threads
+        )
+
+    def _solution(self, threads: int) -> Solution:
+        if self._solved is None or self._solved.statistics.n_rows != self.stream.seen:
+            self._solved = self._solve(self._settled(threads), threads)
+        return self._solved
+
+    def linear_results(self, threads: int) -> Results:
+        if self.saved and self.saved.n_rows == self.stream.seen:
+            return self.saved
+        return self._solution(threads).results
+
+    def with_answers(self, threads: int) -> Self:
+        # Rows that have no fit yet are saved alone.
+        with suppress(ValueError):
+            return replace(self, saved=self.linear_results(threads))
+        return replace(self, saved=None)
+
+    def closed(self, threads: int, warn: Warn) -> Self:
+        """Only the answers."""
+        if self.seen < FEWEST_SAVED_ROWS:
+            raise RowsNeededError(f"a model of fewer than {FEWEST_SAVED_ROWS} rows would give them away")
+        results = self.linear_results(threads)
+        if self.stream.phase != "closed" and (causes := list(disclosures(self._solution(threads)))):
+            warn(
+                f"training rows can be worked out from this model's own answers, since "
+                f"{' and '.join(causes)}: share its file only as you would the data"
+            )
+        return type(self)(self.stream.closed(results.design), self.history, results)
+
+    def without_rows(self, threads: int, warn: Warn) -> Self:
+        closed, specification = self.closed(threads, warn), self.specification
+        if specification.iterates or self.stream.phase == "closed":
+            return closed
+        if self.stream.is_warming_up and not specification.family.is_least_squares:
+            warn(
+                CANNOT_GO_ON.format(
+                    f"SGD under {specification.family.name} loss needs the rows of its warm-up"
+                )
+            )
+            return closed
+        solution = self._solution(threads)
+        stream = self.stream.copy()
+        if stream.phase == "choosing":
+            # The sums stay in a finer basis than the answers, so that later rows can still choose theirs.
+            stream = self._settled(threads, basis_size.within_budget(stream.design))
+        else:
+            stream.statistics = solution.statistics
+            stream.buffer.drop(stream.buffer.n_rows)
+        assert stream.statistics
+        kept = cache(lambda: solution if stream.design is solution.design else self._solve(stream, threads))
+        digest = solution.sampled.digest(solution.noises, Sampled(stream.statistics, stream.design))
+        statistics = stream.statistics.anonymised(digest, lambda response: kept().fits[response].centre)
+        return replace(closed, stream=replace(stream, statistics=statistics))
+
+    def recentred(self) -> Self:
+        statistics = self.stream.statistics
+        if not statistics or not statistics.centring.any():
+            return self
+        centring = centring_of(statistics.sample.rows, self.design, statistics.family)
+        return replace(self, stream=replace(self.stream, statistics=statistics.recentred(centring)))

@@ -1,0 +1,118 @@
+"""From the first rows of a linear model's stream to its learners."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.data.frame import ModelFrame
+from slopewise.families.base import Family
+from slopewise.learners.base import Batch, Expansion, Learner
+from slopewise.learners.blocks import Blocks
+from slopewise.learners.forgetting import effective_rows, faded
+from slopewise.learners.kernel import Kernel, KernelStep
+from slopewise.learners.newton import Newton, Start
+from slopewise.learners.order import Order
+from slopewise.learners.repeats import independent_count, measurements
+from slopewise.learners.reservoir import Reservoir
+from slopewise.learners.screening import centring_of
+from slopewise.learners.stand_ins import stand_in_rows
+from slopewise.learners.statistics import Clustering, Pattern, SufficientStatistics
+from slopewise.learners.stream import Stream
+from slopewise.smoothing import basis_size
+from slopewise.smoothing.iteration import Optimum, optimum
+from slopewise.terms.design import Design
+from slopewise.terms.penalty import Penalties
+
+
+def warm_up_rows(stream: Stream[SufficientStatistics]) -> ModelFrame:
+    """The rows that a warm-up is judged on. Those that a model file left out have stand-ins."""
+    frame, statistics = stream.buffer.frame, stream.statistics
+    if not statistics or len(frame) >= basis_size.ROWS:
+        return frame
+    stand_ins = []
+    for pattern in statistics.patterns:
+        sums = pattern.learner.sums
+        assert sums
+        n_rows, n_features = min(pattern.n_rows, basis_size.ROWS), statistics.n_features
+        rows = stand_in_rows(sums.matrix, n_rows, n_features, np.random.default_rng(0))
+        # They are working rows, of some weight and less the centring shift.
+        rows *= np.sqrt(len(rows) / (sums.tally.weight or 1))
+        responses = np.full((len(rows), frame.n_responses), np.nan)
+        responses[:, pattern.responses] = rows[:, n_features:]
+        stand_ins.append(ModelFrame.of(rows[:, :n_features], responses))
+    earlier = max(stand_ins, key=len)
+    earlier.values[:] += statistics.centring
+    return ModelFrame.joined([earlier, frame])
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The first rows, and what every learner of them needs."""
+
+    frame: ModelFrame
+    design: Design
+    family: Family
+    halflife: float | None
+    clustering: Clustering
+    threads: int
+    ahead: int
+
+    def _optimum(self, centring: np.ndarray, fixed: Penalties) -> Optimum | None:
+        """The fit to expand the loss around. Squared loss is its own expansion."""
+        if self.family.is_least_squares:
+            return None
+        frame, grouped = self.frame, self.clustering == "groups"
+        sample = Reservoir[ModelFrame]().updated(frame).rows
+        n_rows = independent_count(measurements(sample, grouped), effective_rows(len(frame), self.halflife))
+        batch = Batch(faded(frame, self.halflife), centring, len(frame) if grouped else 0, self.threads)
+        return optimum(batch, self.design, self.family, fixed, n_rows)
+
+    def _started(
+        self,
+        learner: Learner,
+        centring: np.ndarray,
+        found: Optimum | None,
+        penalties: Penalties | None = None,
+    ) -> SufficientStatistics:
+        patterns = (Pattern(tuple(range(self.frame.n_responses)), learner),)
+        order = Order.of(self.frame.responses, self.family)
+        empty = SufficientStatistics(
+            self.family,
+            self.halflife,
+            self.clustering,
+            centring,
+            self.design.size,
+            patterns,
+            order=order,
+            penalties=penalties,
+        )
+        return empty.started(self.frame, found.around if found else Expansion(), self.threads, self.ahead)
+
+    def exactly(self, fixed: Penalties) -> SufficientStatistics:
+        centring = centring_of(self.frame, self.design, self.family)
+        found = self._optimum(centring, fixed)
+        blocks = Blocks(self.family, self.design.size, self.halflife)
+        return self._started(blocks, centring, found, found.penalties if found else None)
+
+    def with_newton_steps(self, fixed: Penalties, seed: int, n_replicas: int) -> SufficientStatistics:
+        n_unknowns = self.design.size * self.family.n_predictors
+        needs_blocks = self.clustering == "groups" or (self.halflife or np.inf) < 2 * n_unknowns
+        if needs_blocks and self.family.is_least_squares:
+            return self.exactly(fixed)  # steps would add nothing to the blocks
+        centring = centring_of(self.frame, self.design, self.family)
+        found = self._optimum(centring, fixed)
+        from_zero = Start(
+            np.zeros(self.frame.n_responses * n_unknowns), 0.0, np.zeros((n_unknowns, n_unknowns))
+        )
+        blocks = Blocks(self.family, self.design.size, self.halflife) if needs_blocks else None
+        newton = Newton.empty(
+            self.family, self.halflife, seed, found.start if found else from_zero, n_replicas, blocks
+        )
+        return self._started(newton, centring, found)
+
+    def with_kernel_steps(self, step: KernelStep, seed: int, n_replicas: int) -> SufficientStatistics:
+        kernel = Kernel.empty(step, self.family, seed, self.design.size, n_replicas)
+        patterns = tuple(Pattern((response,), kernel) for response in range(self.frame.n_responses))
+        centring = np.zeros(self.design.size + self.frame.n_responses)
+        empty = SufficientStatistics(self.family, None, self.clustering, centring, self.design.size, patterns)
+        return empty.updated(self.frame, self.threads, self.ahead)

@@ -1,0 +1,181 @@
+"""What every family supplies. Nothing outside a family asks which one it is."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from scipy import stats
+
+from slopewise.base.limits import MAX_MAGNITUDE
+from slopewise.base.quantiles import next_value_limits
+from slopewise.data.validity import are_usable, refuse_first, unusable
+from slopewise.data.vectors import Counted
+
+# How the core makes working rows: a loss of rust/core/src/families/loss.rs with its parameter; or a function
+# from responses and predictors to a row for each of half the deviance, its negative gradient and its
+# curvature.
+Loss = tuple[str, float] | Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Tally(NamedTuple):
+    """Weighted sums over rows, which the core returns beside their cross-products."""
+
+    weight: float = 0.0
+    loss: float = 0.0
+    squared_gradient: float = 0.0
+    curvature: float = 0.0
+    beyond_scale: float = 0.0
+    squared_curvature: float = 0.0
+
+    def faded(self, factor: float) -> "Tally":
+        """The tally of the same rows with their weights multiplied by ``factor``."""
+        scaled = Tally(*(factor * value for value in self))
+        return scaled._replace(squared_curvature=factor * scaled.squared_curvature)
+
+
+class Progress(NamedTuple):
+    """Where an iterated fit stands. It has used the share ``spent`` of its rows' degrees of freedom."""
+
+    responses: np.ndarray
+    weights: np.ndarray
+    residuals: Callable[[], np.ndarray]
+    spent: float
+    last_scale: float
+
+
+class SampledFit(NamedTuple):
+    """A fit on some of its rows. Predictors include offsets. ``left_out`` gives standardised residuals."""
+
+    responses: np.ndarray
+    predictors: np.ndarray
+    spent: float
+    left_out: Callable[[], np.ndarray]
+
+
+class Forecast(NamedTuple):
+    """A fit on new rows: predictors with their offsets, and on demand their leverages and standard errors."""
+
+    predictors: np.ndarray
+    leverages: Callable[[], np.ndarray]
+    errors: Callable[[], np.ndarray]
+
+
+class Scales(NamedTuple):
+    """Quantities on which intervals for the mean are built, at the estimate and at the interval's centre.
+
+    ``gradients`` has, for each row and quantity, its derivative by each predictor.
+    """
+
+    estimates: np.ndarray
+    centres: np.ndarray
+    gradients: np.ndarray
+
+
+@runtime_checkable
+class Family(Protocol):
+    """A loss with its link. A new one subclasses this, and defines ``name`` and ``loss``.
+
+    The other members suit a smooth loss on the scale of y, whose dispersion is estimated.
+    """
+
+    is_least_squares: bool = False  # its sums are exact in one pass, and it takes several responses
+    has_link: bool = False  # the predictor is on another scale than y, so y cannot be centred
+    takes_exposure: bool = False
+    resists_outliers: bool = False  # a wild y does no harm, and is not refused
+    has_response_limits: bool = True
+    lowest: float = -MAX_MAGNITUDE
+    below_lowest: str = "the loss does not allow it"
+    slope_note: str = ""  # for readers of a report
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def loss(self) -> Loss: ...
+
+    @property
+    def n_predictors(self) -> int:
+        """Linear predictors for each response."""
+        return 1
+
+    # Checks on y
+
+    def check(self, responses: np.ndarray, counted: Counted) -> None:
+        """Refuses the first counted row that cannot be used. Among several responses, NaN is a gap."""
+        if are_usable(responses, self.lowest):
+            return
+        rows = np.reshape(counted, (-1, 1))
+        gaps = np.isnan(responses) & (responses.shape[1] > 1)
+        need = "a response must be a finite number below 1e100"
+        refuse_first(unusable(responses) & ~gaps & rows, responses, "y", need)
+        refuse_first((responses < self.lowest) & rows, responses, "y", self.below_lowest)
+
+    def is_sorted_by_class(self, responses: np.ndarray) -> bool:
+        return False
+
+    def is_varied(self, responses: np.ndarray) -> bool:
+        """Whether an expansion around a fit to these responses can be trusted for others."""
+        return True
+
+    def check_for_intervals(self, responses: np.ndarray) -> None:
+        """Refuses, given all the responses, if no interval would be honest."""
+        return None
+
+    def fewest_rows(self, usual: int) -> int:
+        """The rows that intervals need, where least squares would need the ``usual`` number."""
+        return usual
+
+    # The link
+
+    def mean(self, predictors: np.ndarray) -> np.ndarray:
+        """From predictors, of shape (..., n_predictors), to expected responses."""
+        return predictors
+
+    def scales(self, estimates: np.ndarray, centres: np.ndarray) -> Scales:
+        """From predictors, of shape (n_rows, n_predictors), to what intervals for the mean are built on."""
+        return Scales(estimates, centres, np.ones((1, 1, 1)))
+
+    def mean_from_scale(self, values: np.ndarray) -> np.ndarray:
+        return self.mean(values)
+
+    # Fitting
+
+    def as_numbers(self, responses: np.ndarray) -> np.ndarray:
+        """Columns whose least-squares fits tell how fine a basis these responses need."""
+        return stats.rankdata(responses, axis=0)
+
+    def pilot(self, responses: np.ndarray) -> np.ndarray | None:
+        """What to fit by least squares for a start, unless the intercept alone will do."""
+        return None
+
+    def intercepts(self, residuals: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """The intercepts to start from, given what the pilot fit leaves of the responses."""
+        return np.zeros(self.n_predictors)
+
+    def scale(self, progress: Progress) -> float:
+        """The scale at which the core is to expand the loss."""
+        return 1.0
+
+    def dispersion(self, tally: Tally, n_rows: float, edf: float) -> float | None:
+        """The variance of a working row's error, or ``None`` if the sum of squared residuals is to tell.
+
+        The tally is worth ``n_rows`` independent rows, and the fit has ``edf`` degrees of freedom.
+        """
+        ratio = tally.squared_gradient / tally.curvature
+        return max(ratio * tally.weight / max(n_rows - edf, 1), 1e-290)
+
+    # Limits for a new response
+
+    def noise(self, sample: SampledFit) -> np.ndarray:
+        """What each sampled row tells of the noise."""
+        return sample.left_out()
+
+    def noise_summary(self, noise: np.ndarray) -> np.ndarray:
+        """An array of the same shape that tells as much, but not which row told what."""
+        return np.sort(noise)
+
+    def response_limits(self, forecast: Forecast, noise: np.ndarray, tail: float) -> np.ndarray:
+        """Of shape (n_rows, 2). Each is passed with probability ``tail``."""
+        ends = next_value_limits(noise, tail, 1 - tail)
+        stretch = np.sqrt(1 + forecast.leverages())
+        return forecast.predictors[:, None] + np.outer(stretch, ends)

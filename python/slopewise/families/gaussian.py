@@ -1,0 +1,28 @@
+"""Squared loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.base.schema import tagged
+from slopewise.families.base import Family, Loss, Tally
+
+
+@tagged("family.gaussian")
+@dataclass(frozen=True)
+class Gaussian(Family):
+    is_least_squares = True
+
+    @property
+    def name(self) -> str:
+        return "squared"
+
+    @property
+    def loss(self) -> Loss:
+        return "squared", 0.0
+
+    def as_numbers(self, responses: np.ndarray) -> np.ndarray:
+        return responses
+
+    def dispersion(self, tally: Tally, n_rows: float, edf: float) -> None:
+        return None

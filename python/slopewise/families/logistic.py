@@ -1,0 +1,77 @@
+"""Two or more classes, with a predictor for the log-odds of each against the first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from slopewise.base.schema import tagged
+from slopewise.families.base import Family, Loss, Scales, Tally
+
+FEWEST_TO_STREAM = 20  # rows of each class, before one-pass steps start
+
+
+@tagged("family.logistic")
+@dataclass(frozen=True)
+class Logistic(Family):
+    """A response is the number of its class, from 0."""
+
+    n_classes: int
+
+    has_link = True
+    resists_outliers = True
+    has_response_limits = False
+
+    @property
+    def name(self) -> str:
+        return "logistic"
+
+    @property
+    def loss(self) -> Loss:
+        return "logistic", float(self.n_predictors)
+
+    @property
+    def n_predictors(self) -> int:
+        return self.n_classes - 1
+
+    def _counts(self, responses: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(responses.ravel().astype(int), weights, self.n_classes)
+
+    def is_sorted_by_class(self, responses: np.ndarray) -> bool:
+        changes = np.count_nonzero(np.diff(responses, axis=0))
+        return bool(changes < len(np.unique(responses)))
+
+    def is_varied(self, responses: np.ndarray) -> bool:
+        return bool(self._counts(responses).min() >= FEWEST_TO_STREAM)
+
+    def check_for_intervals(self, responses: np.ndarray) -> None:
+        if (rarest := self._counts(responses).min()) < 2:
+            raise ValueError(f"intervals need at least 2 rows of every class; one class has {rarest}")
+
+    def mean(self, predictors: np.ndarray) -> np.ndarray:
+        """The probability of each class."""
+        return special.softmax(np.insert(predictors, 0, 0.0, axis=-1), axis=-1)
+
+    def scales(self, estimates: np.ndarray, centres: np.ndarray) -> Scales:
+        """Each class's log-odds against all the others, expanded to first order at the centre."""
+        is_other = 1 - np.eye(self.n_classes)
+        fitted, around = (self.mean(predictors).clip(1e-300) for predictors in (estimates, centres))
+        others = around[:, None] * is_other
+        gradients = np.eye(self.n_classes) - others / others.sum(2, keepdims=True)
+        estimates, centres = (np.log(own / (own @ is_other)) for own in (fitted, around))
+        return Scales(estimates, centres, gradients[..., 1:])
+
+    def mean_from_scale(self, values: np.ndarray) -> np.ndarray:
+        return special.expit(values)
+
+    def as_numbers(self, responses: np.ndarray) -> np.ndarray:
+        return (responses == np.arange(1, self.n_classes)).astype(float)
+
+    def intercepts(self, residuals: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        shares = self._counts(residuals, weights)
+        shares += 1e-6 * shares.sum()
+        return np.log(shares[1:] / shares[0])
+
+    def dispersion(self, tally: Tally, n_rows: float, edf: float) -> float:
+        """One, in units of the rows' weights."""
+        return tally.weight / n_rows

@@ -1,0 +1,54 @@
+"""Counts, with a log link. They may be overdispersed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from slopewise.base.schema import tagged
+from slopewise.families.base import Family, Forecast, Loss, Progress, SampledFit
+
+
+@tagged("family.poisson")
+@dataclass(frozen=True)
+class Poisson(Family):
+    has_link = True
+    takes_exposure = True
+    lowest = 0.0
+    below_lowest = "a count cannot be negative"
+    slope_note = "The slope acts on the logarithm of the expected count."
+
+    @property
+    def name(self) -> str:
+        return "poisson"
+
+    @property
+    def loss(self) -> Loss:
+        return "poisson", 0.0
+
+    def mean(self, predictors: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(predictors, 700))
+
+    def intercepts(self, residuals: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        rate = weights @ residuals / (weights @ np.exp(offsets))
+        return np.log([rate or 1e-9])
+
+    def scale(self, progress: Progress) -> float:
+        """The largest count."""
+        return float(progress.responses.max())
+
+    def noise(self, sample: SampledFit) -> np.ndarray:
+        """The two sides of the moment equation for α, in a variance of μ + α μ²."""
+        means, counts = self.mean(sample.predictors), sample.responses
+        squared_errors = (counts - means) ** 2 / max(1 - sample.spent, 0.5)
+        return np.column_stack([squared_errors - counts, means**2]) / (1 + means[:, None])
+
+    def noise_summary(self, noise: np.ndarray) -> np.ndarray:
+        return np.tile(noise.mean(0), (len(noise), 1))
+
+    def response_limits(self, forecast: Forecast, noise: np.ndarray, tail: float) -> np.ndarray:
+        """Negative binomial quantiles, whose excess variance is the sampled counts' plus the fit's own."""
+        excess = max(noise[0, 0] / noise[0, 1], 0)
+        shape = 1 / (excess + forecast.errors() ** 2 + 1e-10)
+        probability = (shape / (shape + self.mean(forecast.predictors))).clip(1e-15)
+        return stats.nbinom.ppf([tail, 1 - tail], shape[:, None], probability[:, None])

@@ -1,0 +1,1 @@
+"""From sums to ``Results``: covariance, bands, tests, prediction intervals and novelty."""

@@ -1,0 +1,60 @@
+"""A linear smoother's residuals on rows that it was fitted without, with no refitting."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from slopewise.data.frame import ModelFrame
+
+
+def members_by_size(labels: np.ndarray) -> list[np.ndarray]:
+    """For each size of set that occurs, the rows of the sets of that size, one set a row."""
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    return [order[sizes[labels[order]] == size].reshape(-1, size) for size in np.unique(sizes[sizes > 0])]
+
+
+def left_out(
+    residuals: np.ndarray, members: list[np.ndarray], block: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Each set's residuals from the fit without it: ``(I − H)_gg⁻¹ r_g``. Rows in no set keep their own.
+
+    ``block`` gives those diagonal blocks of I − H for one entry of ``members``.
+    """
+    result = residuals.copy()
+    for own in members:
+        blocks = block(own)
+        # Rows that the others say nothing about get a large residual, not a singular matrix.
+        slack = 1e-13 * abs(blocks).max((1, 2), keepdims=True) + 1e-100
+        result[own] = np.linalg.solve(blocks + slack * np.eye(own.shape[1]), residuals[own, None])[..., 0]
+    return result
+
+
+class Hat:
+    """The hat matrix H of a penalised fit, on some of its rows. ``inverse`` is of its penalised Gram matrix.
+
+    The rows count with the share ``left`` of their weights.
+    """
+
+    def __init__(
+        self, frame: ModelFrame, centring: np.ndarray, inverse: np.ndarray, left: float = 1.0
+    ) -> None:
+        self.roots = np.sqrt(left * frame.weights)
+        self.features = (frame.features - centring) * self.roots[:, None]
+        self.pulled = self.features @ inverse
+
+    def _complement(self, sets: np.ndarray, slack: float) -> np.ndarray:
+        return (1 + slack) * np.eye(sets.shape[1]) - self.pulled[sets] @ self.features[sets].mT
+
+    def left_out(self, residuals: np.ndarray, members: list[np.ndarray], slack: float = 0.0) -> np.ndarray:
+        return (
+            left_out(self.roots * residuals, members, lambda sets: self._complement(sets, slack)) / self.roots
+        )
+
+    def standardised(self, residuals: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
+        """Left-out residuals, scaled to the variance of the noise. Rows in no set are left out one by one."""
+        slack = 1e-9
+        leverages = np.einsum("ij,ij->i", self.pulled, self.features)
+        variances = (1 - leverages).clip(slack)
+        for sets in members:
+            variances[sets] = abs(np.linalg.inv(self._complement(sets, slack)).diagonal(axis1=1, axis2=2))
+        return self.left_out(residuals, members, slack) / np.sqrt(variances)

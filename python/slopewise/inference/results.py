@@ -1,0 +1,174 @@
+"""A fitted linear model. It holds no row, and it alone serves predictions, bands, tests and plots."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.base.deferred import Deferred
+from slopewise.base.schema import tagged
+from slopewise.data.frame import ColumnBlock, Slab, fill, runs
+from slopewise.data.sources import Source
+from slopewise.families.base import Family
+from slopewise.inference.intervals import Band, Estimates, Interval, Simulation, TestResult, Uncertainty
+from slopewise.inference.novelty import Novelty
+from slopewise.terms.base import Contrast
+from slopewise.terms.design import Design
+from slopewise.terms.penalty import Penalties
+
+
+@tagged("goodness")
+@dataclass(frozen=True)
+class Goodness:
+    """Each penalty block's effective degrees of freedom, the number of unpenalised ones, and R²."""
+
+    edf: dict[str, float]
+    n_unpenalised: int
+    r_squared: float | None
+
+    @property
+    def total_edf(self) -> float:
+        return self.n_unpenalised + sum(self.edf.values())
+
+
+@tagged("results.term")
+@dataclass(frozen=True, eq=False)
+class TermResults:
+    """One term in one predictor. ``identified`` refuses if it has no interval."""
+
+    identified: Deferred[None]
+    simulation: Simulation
+    test: Deferred[tuple[float, float]]
+
+
+@tagged("results.response")
+@dataclass(frozen=True, eq=False)
+class ResponseResults:
+    """``coefficients`` has each predictor's in turn, and ``terms`` has each predictor's terms by name.
+
+    ``inverse`` is that of the penalised Gram matrix. ``noise`` is the family's summary of sampled residuals.
+    """
+
+    coefficients: np.ndarray
+    penalties: Penalties
+    goodness: Deferred[Goodness]
+    uncertainty: Deferred[Uncertainty]
+    inverse: Deferred[np.ndarray]
+    noise: Deferred[np.ndarray]
+    terms: tuple[dict[str, TermResults], ...]
+
+
+@tagged("results.linear")
+@dataclass(frozen=True, eq=False)
+class Results:
+    """An output is one linear predictor: a response, or a class's contrast with the first class.
+
+    Coefficients are for features and responses less ``centring``. A new row has ``usual_weight``.
+    """
+
+    design: Design
+    family: Family
+    centring: np.ndarray
+    responses: tuple[ResponseResults, ...]
+    n_rows: int
+    halflife: float | None
+    usual_weight: Deferred[float]
+    resampling: str
+    novelty: Deferred[Novelty]
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """A column for each output."""
+        return np.vstack([own.coefficients.reshape(-1, self.design.size) for own in self.responses]).T
+
+    @property
+    def feature_centring(self) -> np.ndarray:
+        return self.centring[: self.design.size]
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """What was taken off each output's response."""
+        return np.repeat(self.centring[self.design.size :], self.family.n_predictors)
+
+    @cached_property
+    def intercepts(self) -> np.ndarray:
+        return self.coefficients[0] + self.levels - self.feature_centring @ self.coefficients
+
+    def response_of(self, output: int) -> ResponseResults:
+        return self.responses[output // self.family.n_predictors]
+
+    def slopes(self, name: str | None, at: np.ndarray | None = None) -> np.ndarray:
+        """A term's slope for each output, one a row."""
+        term, place = self.design.find(name)
+        return (term.contrast(at) @ self.coefficients[place]).T
+
+    def _term(self, name: str | None, output: int) -> TermResults:
+        predictor = output % self.family.n_predictors
+        return self.response_of(output).terms[predictor][self.design.find(name)[0].name]
+
+    def estimates(self, name: str | None, output: int, contrast: Contrast | None = None) -> Estimates:
+        """A contrast of one term's coefficients: by default, its slope."""
+        (term, features), own, response = (
+            self.design.find(name),
+            self._term(name, output),
+            self.response_of(output),
+        )
+        own.identified.get()
+        place = among_unknowns(features, output % self.family.n_predictors, self.design)
+        uncertainty = response.uncertainty.get()
+        if contrast is None:
+            return Estimates.of(term.contrast(), response.coefficients, uncertainty, place, own.simulation)
+        return Estimates.of(contrast, response.coefficients, uncertainty, place)
+
+    def band(
+        self,
+        name: str | None,
+        output: int,
+        at: np.ndarray | None,
+        level: float,
+        simultaneous: bool,
+        method: str,
+    ) -> Band:
+        term = self.design.find(name)[0]
+        estimates = self.estimates(name, output, None if at is None else term.contrast(at))
+        lower, upper = estimates.limits(level, simultaneous, method)
+        return Band(term.positions if at is None else at, estimates.estimate, lower, upper)
+
+    def effect(
+        self, name: str | None, output: int, start: float | None, stop: float | None, level: float
+    ) -> Interval:
+        estimates = self.estimates(name, output, self.design.find(name)[0].effect_contrast(start, stop))
+        values = estimates.estimate, *estimates.limits(level)
+        return Interval(*(own.item() if len(own) == 1 else own for own in values))
+
+    def test(self, name: str | None, output: int) -> TestResult:
+        return TestResult(*self._term(name, output).test.get())
+
+    @cached_property
+    def _products(self) -> list[Callable[[ColumnBlock], ColumnBlock]]:
+        return [term.times(self.coefficients[place]) for term, place in self.design.placed]
+
+    def predictors(self, source: Source, threads: int) -> np.ndarray:
+        """The linear predictors, of shape (n_rows, n_outputs)."""
+        terms, total = self.design.terms, np.empty((source.shape[0], len(self.intercepts)))
+        most = self.design.slab_rows
+        if len(total) > most:
+            most = self.design.rows_at_once(source, len(terms) * total.shape[1])
+        for rows in runs(len(total), most):
+            slab, pairs = Slab(rows), zip(terms, self._products, strict=True)
+            blocks = [times(term.read(source, slab, threads)) for term, times in pairs]
+            if len(blocks) == 1:
+                fill(total[rows], blocks, slab, threads)
+            else:
+                each = np.empty((slab.n_rows, len(blocks), total.shape[1]))
+                fill(each.reshape(len(each), -1), blocks, slab, threads)
+                np.einsum("itk->ik", each, out=total[rows])
+        total += self.intercepts
+        return total
+
+
+def among_unknowns(features: slice, predictor: int, design: Design) -> slice:
+    """Where some features of one predictor stand among a response's coefficients."""
+    first = predictor * design.size
+    return slice(first + features.start, first + features.stop)

@@ -1,0 +1,189 @@
+"""Everything that a linear model keeps of the rows that it has let go: its learners, and a sample."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from slopewise import _core
+from slopewise.base.schema import tagged
+from slopewise.data.frame import FrameColumns, ModelFrame
+from slopewise.families.base import Family
+from slopewise.learners.base import Batch, Centre, Expansion, Learner
+from slopewise.learners.digest import Digest
+from slopewise.learners.order import Order
+from slopewise.learners.reservoir import Reservoir
+from slopewise.learners.stream import Statistics
+from slopewise.learners.sums import Shift, working_columns
+from slopewise.terms.penalty import Penalties
+
+# What is resampled: the user's groups, runs of consecutive rows, or single rows.
+Clustering = Literal["groups", "runs", "rows"]
+
+
+@tagged("pattern")
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Responses of one missingness pattern. They have a value in the same ``n_rows``, and share a learner."""
+
+    responses: tuple[int, ...]
+    learner: Learner
+    n_rows: int = 0
+
+    def with_learner(self, learner: Learner, more_rows: int = 0) -> Self:
+        return type(self)(self.responses, learner, self.n_rows + more_rows)
+
+    def only(self, responses: tuple[int, ...]) -> Self:
+        if responses == self.responses:
+            return self
+        learner = self.learner.selected([self.responses.index(response) for response in responses])
+        return type(self)(responses, learner, self.n_rows)
+
+    def split(self, labels: Sequence[Hashable]) -> list[Self]:
+        """A pattern for each distinct label among these responses."""
+        distinct = dict.fromkeys(labels[response] for response in self.responses)
+        return [self.only(tuple(own for own in self.responses if labels[own] == label)) for label in distinct]
+
+    def updated(self, batch: Batch, missing: np.ndarray | None) -> Self:
+        n_rows = len(batch.frame)
+        if missing is not None or len(self.responses) < batch.frame.n_responses:
+            frame = batch.frame.with_responses(self.responses)
+            if missing is not None:
+                absent = missing[:, self.responses[0]]
+                frame.weights[absent] = 0
+                frame.responses[absent] = 0
+                n_rows -= int(absent.sum())
+            columns = working_columns(frame.n_features, list(self.responses))
+            batch = batch._replace(frame=frame, centring=batch.centring[columns])
+        return self.with_learner(self.learner.updated(batch), n_rows)
+
+
+@tagged("statistics")
+@dataclass(frozen=True, eq=False)
+class SufficientStatistics(Statistics):
+    """``centring`` is taken off the features and the responses before they are summed.
+
+    ``earlier`` stands for the sample of rows that a model file left out. ``penalties`` are those that an
+    iterated fit converged with.
+    """
+
+    family: Family
+    halflife: float | None
+    clustering: Clustering
+    centring: np.ndarray
+    n_features: int
+    patterns: tuple[Pattern, ...]
+    sample: Reservoir[ModelFrame] = Reservoir()
+    order: Order | None = None
+    earlier: Digest | None = None
+    penalties: Penalties | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.sample.offered
+
+    def started(self, frame: ModelFrame, around: Expansion, threads: int, ahead: int) -> Self:
+        """These empty statistics with their first rows, all of which keep to any ``order``."""
+        return self._fed(Batch(frame, self.centring, len(frame) if self.order else 0, threads, ahead, around))
+
+    def updated(self, frame: ModelFrame, threads: int, ahead: int) -> Self:
+        statistics, n_sorted = self._following(frame) if self.halflife else self, 0
+        if self.order:
+            n_sorted, order = self.order.follow(frame.responses)
+            statistics = replace(statistics, order=order)
+        return statistics._fed(Batch(frame, statistics.centring, n_sorted, threads, ahead))
+
+    def _fed(self, batch: Batch) -> Self:
+        """The batch's ``n_clustered`` is the number of its rows that are sorted by their response."""
+        frame = batch.frame
+        if self.clustering != "runs":
+            batch = batch._replace(n_clustered=len(frame))
+        if batch.n_clustered and self.clustering != "groups":  # independent rows are clusters of one
+            numbers = np.arange(batch.n_clustered, dtype=float) + self.n_rows
+            frame.clusters[: batch.n_clustered] = _core.scramble(numbers)
+        sample = self.sample.updated(frame, self.halflife, batch.ahead)
+        patterns, missing = self.patterns, None
+        if frame.n_responses > 1 and (gaps := np.isnan(frame.responses)).any():
+            missing, labels = gaps, [column.tobytes() for column in gaps.T]
+            patterns = tuple(part for pattern in patterns for part in pattern.split(labels))
+        return self._with(tuple(pattern.updated(batch, missing) for pattern in patterns), sample)
+
+    def _with(self, patterns: tuple[Pattern, ...], sample: Reservoir[ModelFrame]) -> Self:
+        fixed = self.family, self.halflife, self.clustering, self.centring, self.n_features
+        return type(self)(*fixed, patterns, sample, self.order, self.earlier, self.penalties)
+
+    @property
+    def fuses(self) -> bool:
+        is_serial = self.clustering == "runs" and not self.order
+        return is_serial and len(self.patterns) == 1 and self.patterns[0].learner.fuses
+
+    def fused(self, columns: FrameColumns, threads: int, ahead: int) -> tuple[Self, list[float]]:
+        (pattern,), n_rows = self.patterns, columns.slab.n_rows
+        offer = self.sample.offer(n_rows, None, ahead)
+        learner, peaks, picked = pattern.learner.fused(columns, self.centring, offer.picks, threads, ahead)
+        return self._with((pattern.with_learner(learner, n_rows),), self.sample.taking(offer, picked)), peaks
+
+    def recentred(self, centring: np.ndarray) -> Self:
+        """What these rows would have left under another centring shift."""
+        change = self.centring - centring
+        if not change.any():
+            return self
+        patterns = []
+        for pattern in self.patterns:
+            own = change[working_columns(self.n_features, list(pattern.responses))]
+            patterns.append(
+                pattern.with_learner(pattern.learner.shifted(Shift.of(own, self.n_features, self.family)))
+            )
+        return replace(self, centring=centring, patterns=tuple(patterns))
+
+    def _following(self, frame: ModelFrame) -> Self:
+        """Moves the centring shift after features that have left it far behind, as the old rows will fade."""
+        late, centring = frame.features[-8:], self.centring.copy()
+        has_intercept, spread = late[-1, 0], np.ptp(late, axis=0)
+        have_left = (spread > 0) & (abs(late[-1] - centring[: self.n_features]) >= 1e3 * spread)
+        if len(late) < 4 or not has_intercept or not have_left.any():
+            return self
+        centring[: self.n_features][have_left] = late.mean(0)[have_left]
+        return self.recentred(centring)
+
+    def mapped(self, matrix: np.ndarray) -> Self:
+        return replace(
+            self,
+            centring=np.r_[self.centring[: self.n_features] @ matrix, self.centring[self.n_features :]],
+            n_features=matrix.shape[1],
+            patterns=tuple(own.with_learner(own.learner.mapped(matrix)) for own in self.patterns),
+            sample=self.sample.changed(lambda frame: frame.mapped(matrix)),
+            earlier=self.earlier and self.earlier.mapped(matrix),
+        )
+
+    def merged(self, other: Self) -> Self:
+        centring = self.centring if self.n_rows >= other.n_rows else other.centring
+        first, second = self.recentred(centring), other.recentred(centring)
+        homes = {response: pattern for pattern in second.patterns for response in pattern.responses}
+        patterns = []
+        for own in first.patterns:
+            for pattern in own.split([homes[response] for response in sorted(homes)]):
+                theirs = homes[pattern.responses[0]].only(pattern.responses)
+                patterns.append(pattern.with_learner(pattern.learner.merged(theirs.learner), theirs.n_rows))
+        earlier = self.earlier or other.earlier
+        if self.earlier and other.earlier:
+            earlier = self.earlier.merged(other.earlier)
+        sample = self.sample.merged(other.sample)
+        return replace(first, patterns=tuple(patterns), sample=sample, order=other.order, earlier=earlier)
+
+    def anonymised(self, digest: Digest, centre: Callable[[int], Centre]) -> Self:
+        """These statistics for a model file: they hold no row, and can only be saved.
+
+        ``centre`` gives the fit of a response.
+        """
+
+        def of_pattern(pattern: Pattern) -> Pattern:
+            overlaps = len(self.patterns) > 1
+            packed = pattern.learner.anonymised(lambda column: centre(pattern.responses[column]), overlaps)
+            return pattern.with_learner(packed)  # type: ignore[arg-type]
+
+        # Rows that go on in order are beyond the typical response, as they are beyond the last.
+        order = self.order and replace(self.order, last=self.centring[self.n_features :])
+        patterns = tuple(map(of_pattern, self.patterns))
+        return replace(self, patterns=patterns, sample=self.sample.emptied(), order=order, earlier=digest)

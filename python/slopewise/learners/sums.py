@@ -1,0 +1,76 @@
+"""Cross-products of working rows, and how they change with the rows' coordinates."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from slopewise.families.base import Family, Tally
+
+
+class Sums(NamedTuple):
+    """The matrix has each predictor's features in turn, and the responses last."""
+
+    matrix: np.ndarray
+    tally: Tally
+    family: Family
+    n_features: int
+
+    @property
+    def n_unknowns(self) -> int:
+        return self.n_features * self.family.n_predictors
+
+    @property
+    def gram(self) -> np.ndarray:
+        return self.matrix[: self.n_unknowns, : self.n_unknowns]
+
+    def cross(self, column: int) -> np.ndarray:
+        """One response's products with the features."""
+        return self.matrix[: self.n_unknowns, self.n_unknowns + column]
+
+    def square(self, column: int) -> float:
+        return float(self.matrix[self.n_unknowns + column, self.n_unknowns + column])
+
+    def contrast(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+        """Takes a working row to its residual for one response."""
+        return np.concatenate([-coefficients, np.arange(len(self.matrix) - len(coefficients)) == column])
+
+
+def kish_count(weights: np.ndarray) -> float:
+    """Kish's effective number of things with these weights."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def working_map(features: np.ndarray, family: Family, n_responses: int = 0) -> np.ndarray:
+    """The map of working rows, from a map of their features."""
+    return linalg.block_diag(*[features] * family.n_predictors, np.eye(n_responses))
+
+
+def working_columns(n_unknowns: int, responses: list[int]) -> np.ndarray:
+    """Where the features and some responses stand in a working row."""
+    return np.concatenate([np.arange(n_unknowns), n_unknowns + np.array(responses)])
+
+
+class Shift(NamedTuple):
+    """Adds ``amounts`` to working rows, in proportion to each predictor's constant."""
+
+    constants: np.ndarray
+    amounts: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, n_features: int, family: Family) -> "Shift":
+        """From what is added to each feature and each response."""
+        count = family.n_predictors
+        features = np.kron(np.eye(count), values[:n_features])
+        responses = np.tile(values[n_features:], (count, 1))
+        return cls(n_features * np.arange(count), np.hstack([features, responses]))
+
+    def of_products(self, matrix: np.ndarray) -> np.ndarray:
+        """The cross-products of shifted rows. The matrix may lack the responses."""
+        amounts, sums = self.amounts[:, : len(matrix)], matrix[self.constants]
+        half = amounts.T @ (sums + sums[:, self.constants] @ amounts / 2)
+        return matrix + (half + half.T)
+
+    def of_scores(self, scores: np.ndarray) -> np.ndarray:
+        """From sums of features times residuals, of shape (..., n_unknowns, n_draws)."""
+        return scores + self.amounts[:, : scores.shape[-2]].T @ scores[..., self.constants, :]

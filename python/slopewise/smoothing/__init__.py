@@ -1,0 +1,1 @@
+"""Sums and penalty blocks become coefficients."""

@@ -1,0 +1,90 @@
+"""``n_basis="auto"``: how many splines each term needs, decided from the first rows of a stream."""
+
+import numpy as np
+from scipy import linalg
+
+from slopewise.data.frame import ModelFrame
+from slopewise.families.base import Family
+from slopewise.terms.bases import SIZES
+from slopewise.terms.design import Design
+
+BUDGET = 1_024  # coefficients past which no basis grows
+EVIDENT = 5.0  # standard deviations
+ROWS = 500
+
+
+def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarray) -> bool:
+    """Whether what the coarse features miss of the fine ones explains what they miss of a response."""
+    coarse = fine @ coarsening
+    if len(fine) <= coarsening.shape[1] + 1:
+        # Any features fit so few rows. All that can be asked is whether the curves' shapes survive.
+        kept = np.vdot(coarse.T, np.linalg.solve(coarsening.T @ coarsening, coarse.T))
+        return bool(kept < 0.98 * np.vdot(fine, fine))
+    gram = coarse.T @ coarse
+    root, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-13 * gram.diagonal().max())
+    orthonormal = coarse[:, pivots[:rank] - 1]
+    if rank:
+        orthonormal = orthonormal @ np.triu(linalg.lapack.dtrtri(root[:rank, :rank])[0])
+    lost = orthonormal @ (orthonormal.T @ fine)
+    lost -= fine
+    sizes = np.einsum("ij,ij->i", lost, lost)
+    if sizes.sum() <= 1e-10 * np.vdot(fine, fine):
+        return False
+    if len(fine) < 3 * coarse.shape[1]:
+        return True  # too few rows to tell, and so few that a large basis costs little
+    unexplained = (1 - np.einsum("ij,ij->i", orthonormal, orthonormal)).clip(0.05)
+    for response, residuals in zip(
+        responses.T, (responses - orthonormal @ (orthonormal.T @ responses)).T, strict=True
+    ):
+        # A score test for one variance component, Σᵢ≠ⱼ rᵢ rⱼ ⟨eᵢ, eⱼ⟩, that allows for unequal noise.
+        own = sizes * residuals**2
+        excess = np.square(residuals @ lost).sum() - (own / unexplained).sum()
+        least_variance = 2 * (own.sum() ** 2 / lost.shape[1] - own @ own)
+        if (
+            excess <= EVIDENT * np.sqrt(max(least_variance, 0))
+            or residuals @ residuals <= 1e-12 * response @ response
+        ):
+            continue
+        scores = lost * residuals[:, None]
+        if excess**2 > EVIDENT**2 * 2 * (np.square(scores.T @ scores).sum() - own @ own):
+            return True
+    return False
+
+
+def _standardised(responses: np.ndarray) -> np.ndarray:
+    present = ~np.isnan(responses)
+    means = np.nansum(responses, 0) / present.sum(0).clip(1)
+    centred = np.where(present, responses - means, 0)
+    return centred / abs(centred).max(0).clip(1e-300)
+
+
+def within_budget(design: Design) -> Design:
+    """The finest design that a later choice may still start from, if its sums have to be kept meanwhile."""
+    candidates = (design.resized(size) for size in reversed(SIZES))
+    return next((own for own in candidates if own.size <= BUDGET), design.resized(SIZES[0]))
+
+
+def choose(design: Design, frame: ModelFrame, family: Family, smallest: int) -> Design:
+    """From rows in the finest bases, the design to go on with."""
+    frame = frame[-ROWS:]
+    responses = _standardised(family.as_numbers(frame.responses))
+    budget = BUDGET / family.n_predictors
+    if design.size > budget and len(design.axes) * smallest > budget:
+        smallest = SIZES[0]
+    terms = list(design.resized(smallest).terms)
+    for index, (finest, place) in enumerate(design.placed):
+        if terms[index] is finest:
+            continue
+        fine = frame.features[:, place] - frame.features[:, place].mean(0)
+        fine /= max(fine.max(), 1e-300)
+        for size in SIZES[SIZES.index(smallest) + 1 :]:
+            current, larger = terms[index], finest.resized(size)
+            total = sum(term.size for term in terms) - current.size + larger.size
+            if (
+                current is finest
+                or total > budget
+                or not _loses_signal(fine, finest.map_to(current), responses)
+            ):
+                break
+            terms[index] = larger
+    return design.with_terms(terms)

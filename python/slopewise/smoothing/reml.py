@@ -1,0 +1,96 @@
+"""Scores one block's penalties by restricted maximum likelihood, from one reduction for each length scale."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from slopewise import _core
+from slopewise.smoothing.equations import Response
+
+LAMBDAS = 10.0 ** np.linspace(-14, 4, 181)
+# Scores are on the scale of −2 log likelihood.
+PLAUSIBLE = 3.841  # the 95% point of χ²₁
+CAUTION = 1.4  # generalised cross-validation's price for a degree of freedom, raised against overfitting
+UNDERSMOOTH = 0.1
+
+
+def prior_weights(length_scale: float | np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """Each Demmler–Reinsch function's penalty at λ = 1. The cap keeps rounding out of its matrix."""
+    return 1 + np.minimum(length_scale**4 * roughness, 1e10)
+
+
+def _lowest(scores: np.ndarray) -> tuple[int, int]:
+    """Near-ties go to the first, so that they fall the same way however the data was summed."""
+    return divmod(int(np.argmax(scores <= scores.min() + 1e-3)), scores.shape[1])
+
+
+class Spectra:
+    """A Gram matrix of trace one or less, in a Demmler–Reinsch basis. Its rank sets its cost."""
+
+    def __init__(self, gram: np.ndarray, roughness: np.ndarray, threads: int) -> None:
+        factor, pivots, self.rank, _ = linalg.lapack.dpstrf(gram, tol=1e-15, lower=True)
+        self.pivots, self.root = pivots - 1, np.ascontiguousarray(np.tril(factor[:, : self.rank]))
+        self.roughness, self.threads = roughness[self.pivots], threads
+        self._known: dict[float, np.ndarray] = {}
+
+    def _forms(self, scales: Sequence[float]) -> list[np.ndarray]:
+        """The tridiagonal forms of rust/core/src/smoothing/ridges.rs, which serve every response."""
+        if new := [scale for scale in scales if scale not in self._known]:
+            weights = prior_weights(np.array(new)[:, None], self.roughness)
+            self._known.update(zip(new, _core.ridge_forms(self.root, weights, self.threads), strict=True))
+        return [self._known[scale] for scale in scales]
+
+    def _eigenvalue(self, form: np.ndarray, place: int) -> float:
+        """The largest is in place 1."""
+        diagonal = form[:: self.rank + 1][: self.rank]
+        below = form[1 :: self.rank + 1][: self.rank - 1]
+        spectrum = linalg.lapack.dsterf(diagonal, below)[0] if len(below) else diagonal
+        return float(spectrum[-place])
+
+    def _scores(self, scales: Sequence[float], response: Response) -> tuple[np.ndarray, np.ndarray]:
+        """The REML score and the effective degrees of freedom, with a row a length scale and a column a λ."""
+        cross, total, count, dispersion = response
+        if not self.rank:
+            return -np.tile(LAMBDAS, (len(scales), 1)), np.zeros((len(scales), len(LAMBDAS)))
+        whitened, _ = linalg.lapack.dtrtrs(
+            self.root[: self.rank], cross[self.pivots[: self.rank]], lower=True
+        )
+        forms = self._forms(scales)
+        sums = _core.ridge_sums(forms, whitened, LAMBDAS)
+        scores, shrinkage, penalised, residual = sums.swapaxes(0, 1)
+        edf = self.rank - shrinkage
+        if self.rank >= count:
+            # The fit can interpolate, and once it does the score is flat but for rounding.
+            least = np.array([[1e-3 * self._eigenvalue(form, int(count))] for form in forms])
+            scores[:, :-1][LAMBDAS[:-1] < least] = np.inf
+        if dispersion is None:
+            unexplained = total - whitened @ whitened
+            scores += count * np.log(np.maximum(unexplained + penalised, 1e-13 * total))
+            spare = (1 - CAUTION * edf / count).clip(1e-100)
+            errors = count * np.log(np.maximum((unexplained + residual) / total, 1e-13) / spare**2)
+        else:
+            scores += penalised / dispersion
+            errors = residual / dispersion + 2 * CAUTION * edf
+        # Where the prior suits the slope badly, as in unmixing spectra, REML smooths too much. Fits
+        # whose cross-validated squared error is a tenth worse than a less smoothed one's are ruled out.
+        errors[np.isinf(scores)] = np.inf
+        best = _lowest(errors)
+        scores[(errors > errors[best] + max(6, count / 10)) & (edf < edf[best])] = np.inf
+        return scores, edf
+
+    def best(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
+        """λ and the length scale with the best score."""
+        row, column = _lowest(self._scores(scales, response)[0])
+        return float(LAMBDAS[column]), scales[row]
+
+    def undersmoothed(self, scales: Sequence[float], response: Response, wary: bool) -> tuple[float, float]:
+        """A tenth of the least λ that REML finds plausible, and its length scale."""
+        scores, edf = self._scores(scales, response)
+        row = _lowest(scores)[0]
+        weakest = UNDERSMOOTH * LAMBDAS[scores[row] <= scores[row].min() + PLAUSIBLE].min()
+        if not wary:
+            return float(weakest), scales[row]
+        # A few rows can miss even a large slope with a few waves in it. Their band must leave room for one.
+        fewest = min(9 / (1 + response.n_rows / 2000), response.n_rows / 4, 0.8 * edf[row, 0])
+        return float(min(weakest, LAMBDAS[edf[row] >= fewest].max())), scales[row]

@@ -1,0 +1,243 @@
+"""Penalised fits from unpenalised cross-products, with each block's penalty chosen in turn."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.learners.sums import Sums
+from slopewise.smoothing.equations import Response
+from slopewise.smoothing.reml import LAMBDAS, UNDERSMOOTH, Spectra, prior_weights
+from slopewise.terms.bases import DemmlerReinsch
+from slopewise.terms.design import Design
+from slopewise.terms.penalty import Penalties, Penalty
+
+LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
+BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
+TEST_SCALES = (0.1, 0.3)  # ties go to the first; near a zero slope, the smoother test is too timid
+ROUNDS = 4  # over the blocks, when there are several
+
+
+class _Block(NamedTuple):
+    columns: np.ndarray  # among all unknowns
+    span: slice  # among the Demmler–Reinsch functions of all blocks
+    basis: DemmlerReinsch
+    variation: float
+
+    def weights(self, penalty: Penalty) -> np.ndarray:
+        return max(penalty.strength, LAMBDAS[0]) * prior_weights(penalty.length_scale, self.basis.roughness)
+
+
+def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solves a symmetric system whose rows differ hugely in scale."""
+    scale = 1 / np.sqrt(abs(np.diag(matrix)))
+    return (np.linalg.solve(matrix * scale * scale[:, None], (right.T * scale).T).T * scale).T
+
+
+def _independent(gram: np.ndarray, candidates: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """The candidates that are not, to rounding, combinations of earlier ones."""
+    rest, kept = gram[np.ix_(candidates, candidates)], []
+    for i, column in enumerate(candidates):
+        if rest[i, i] > 1e-11 * gram[column, column] + floor[column]:
+            kept.append(column)
+            rest[i + 1 :, i + 1 :] -= np.outer(rest[i, i + 1 :], rest[i, i + 1 :] / rest[i, i])
+    return np.array(kept, dtype=int)
+
+
+def unexplained_shares(gram: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """For each of the ``own`` columns, the share of its sum of squares that the other columns leave."""
+    sizes = np.sqrt(np.diag(gram)).clip(1e-150)
+    scaled = gram / sizes / sizes[:, None]
+    between, others = scaled[np.ix_(~own, own)], scaled[np.ix_(~own, ~own)]
+    return 1 - (between * np.linalg.solve(others + 1e-13 * np.eye(len(others)), between)).sum(0)
+
+
+def _for_predictors(basis: DemmlerReinsch, n_predictors: int) -> DemmlerReinsch:
+    """Gives each class a slope with the same prior, so that no choice of reference class is special."""
+    if n_predictors == 1:
+        return basis
+    root = np.linalg.cholesky((np.eye(n_predictors) + 1) / 2)
+    inverse = np.kron(np.linalg.inv(root), basis.inverse)
+    return DemmlerReinsch(np.kron(root, basis.vectors), inverse, np.tile(basis.roughness, n_predictors))
+
+
+def _unpenalised(design: Design, unknowns: np.ndarray) -> np.ndarray:
+    """The unknowns that are in no penalty block. Those that are to give way under collinearity come last."""
+    is_free = np.ones(design.size, dtype=bool)
+    for block in design.penalty_blocks:
+        is_free[block.columns] = False
+    return np.concatenate(
+        [
+            unknowns[:, place][:, wanted[place]].ravel()
+            for wanted in (is_free & ~design.references, is_free & design.references)
+            for place in (slice(1), *design.places)
+        ]
+    )
+
+
+class Smoother:
+    """A Gram matrix with its unpenalised columns solved out, and its blocks in Demmler–Reinsch bases."""
+
+    def __init__(self, sums: Sums, design: Design, centring: np.ndarray, threads: int) -> None:
+        self.gram, self.threads = sums.gram, threads
+        gram, n_predictors = self.gram, sums.family.n_predictors
+        unknowns = np.arange(len(gram)).reshape(n_predictors, -1)
+        # The sum of squares below which each column is only rounding noise.
+        floor = np.tile((1e-13 * centring[: design.size]) ** 2, n_predictors) * gram[0, 0]
+        self.free = _independent(gram, _unpenalised(design, unknowns), floor)
+        self.free_inverse = _solve(gram[np.ix_(self.free, self.free)], np.eye(len(self.free)))
+        fitted = self.free_inverse @ gram[self.free]
+        rest = gram - gram[:, self.free] @ fitted
+
+        self.blocks: dict[str, _Block] = {}
+        size = 0
+        for name, features, basis in design.penalty_blocks:
+            columns, basis = unknowns[:, features].ravel(), _for_predictors(basis, n_predictors)
+            own = rest[np.ix_(columns, columns)]
+            if np.trace(own) > 1e-13 * gram[columns, columns].sum() + floor[columns].sum():
+                variation = float(((own @ basis.vectors) * basis.vectors).sum())
+                self.blocks[name] = _Block(columns, slice(size, size + len(columns)), basis, variation)
+                size += len(columns)
+        # From those bases to coefficients, with the unpenalised columns following along.
+        self.lift = np.zeros((len(gram), size))
+        for block in self.blocks.values():
+            self.lift[block.columns, block.span] = block.basis.vectors / np.sqrt(block.variation)
+        self.reduced = self.lift.T @ rest @ self.lift
+        self.lift[self.free] = -fitted @ self.lift
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The unknowns that the data say something about. The others stay at zero."""
+        return np.sort(np.concatenate([self.free, *(block.columns for block in self.blocks.values())]))
+
+    @cached_property
+    def _only_spectra(self) -> Spectra:
+        (block,) = self.blocks.values()
+        return Spectra(self.reduced, block.basis.roughness, self.threads)
+
+    def _weights(self, penalties: Penalties) -> np.ndarray:
+        return np.concatenate([[], *(block.weights(penalties[name]) for name, block in self.blocks.items())])
+
+    def _system(self, penalties: Penalties) -> np.ndarray:
+        return self.reduced + np.diag(self._weights(penalties))
+
+    def null_total(self, response: Response) -> float:
+        """The sum of squares that the unpenalised columns leave."""
+        return float(
+            response.total - response.cross[self.free] @ self.free_inverse @ response.cross[self.free]
+        )
+
+    def _sweep(
+        self, names: list[str], moments: np.ndarray, penalties: Penalties
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Each block's ``moments`` with the other blocks integrated out, at their penalties of that moment.
+
+        Halving the blocks again and again makes a whole sweep cost a few solves, not one for each block.
+        """
+        if len(names) == 1:
+            yield names[0], moments
+            return
+        first, second = names[: len(names) // 2], names[len(names) // 2 :]
+        index, split = np.arange(len(moments)), sum(len(self.blocks[name].columns) for name in first)
+        for own, others, gone in (first, second, index[split:-1]), (second, first, index[:split]):
+            kept = np.delete(index, gone)
+            weights = np.concatenate([self.blocks[name].weights(penalties[name]) for name in others])
+            sides = moments[np.ix_(gone, kept)]
+            system = moments[np.ix_(gone, gone)] + np.diag(weights)
+            schur_complement = moments[np.ix_(kept, kept)] - sides.T @ _solve(system, sides)
+            yield from self._sweep(own, schur_complement, penalties)
+
+    def _each_alone(
+        self, response: Response, penalties: Penalties, fixed: Penalties
+    ) -> Iterator[tuple[str, Spectra, Response]]:
+        """The problem that is left for each block whose penalty is open."""
+        if self.blocks.keys() <= fixed.keys():
+            return
+        cross, count = response.cross @ self.lift, max(response.n_rows - len(self.free), 1)
+        whole = np.vstack(
+            [np.column_stack([self.reduced, cross]), np.append(cross, self.null_total(response))]
+        )
+        for name, own in self._sweep(list(self.blocks), whole, penalties):
+            if name not in fixed:
+                if len(self.blocks) == 1:
+                    spectra = self._only_spectra
+                else:
+                    spectra = Spectra(own[:-1, :-1], self.blocks[name].basis.roughness, self.threads)
+                total = max(own[-1, -1], 1e-15 * response.total, 1e-290)
+                yield name, spectra, Response(own[:-1, -1], total, count, response.known_dispersion)
+
+    def choose(self, response: Response, fixed: Penalties, near: Penalties | None = None) -> Penalties:
+        """The penalties with the best REML score. With ``near``, only the next length scales are tried."""
+        chosen = {name: Penalty(1e-3) for name in self.blocks} | (near or {}) | fixed
+        for _ in range(ROUNDS if len(self.blocks.keys() - fixed.keys()) > 1 else 1):
+            before = dict(chosen)
+            for name, spectra, alone in self._each_alone(response, chosen, fixed):
+                scales: tuple[float, ...] = LENGTH_SCALES
+                if near:
+                    place = LENGTH_SCALES.index(chosen[name].length_scale)
+                    scales = LENGTH_SCALES[max(place - 1, 0) : place + 2]
+                chosen[name] = Penalty(*spectra.best(scales, alone))
+            if chosen == before:
+                break
+        return chosen
+
+    def undersmooth(
+        self, response: Response, best: Penalties, fixed: Penalties, wary: bool = True
+    ) -> Penalties:
+        """The penalties for bands: weak enough that their bias is small beside their spread.
+
+        A test need not be ``wary`` of slopes that the data cannot show: a zero slope has no bias.
+        """
+        weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
+        for name, spectra, alone in self._each_alone(response, best, fixed):
+            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES if wary else TEST_SCALES, alone, wary))
+        return weak
+
+    def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
+        """``(gram + penalty)⁻¹ cross``, for a vector or for each column of a matrix."""
+        solution = self.lift @ _solve(self._system(penalties), self.lift.T @ cross)
+        solution[self.free] += self.free_inverse @ cross[self.free]
+        return solution
+
+    def penalty(self, penalties: Penalties) -> np.ndarray:
+        """The matrix that the penalties add to the Gram matrix."""
+        root = np.zeros(self.lift.T.shape)
+        for name, block in self.blocks.items():
+            scale = np.sqrt(block.variation * block.weights(penalties[name]))
+            root[block.span, block.columns] = scale[:, None] * block.basis.inverse
+        return root.T @ root
+
+    def edf(self, penalties: Penalties) -> dict[str, float]:
+        shares = np.diag(_solve(self._system(penalties), self.reduced))
+        return {name: float(shares[block.span].sum()) for name, block in self.blocks.items()}
+
+    def total_edf(self, penalties: Penalties) -> float:
+        """The whole fit's effective degrees of freedom."""
+        return len(self.free) + sum(self.edf(penalties).values())
+
+    def design_effect(self, response: Response, penalties: Penalties, scores: np.ndarray) -> float:
+        """How many times more a fit varies, judging by its clusters' ``scores``, than on independent rows."""
+        dispersion = response.dispersion(self.gram, self.solve(response.cross, penalties), response.n_rows)
+        expected = dispersion * self.total_edf(penalties) * len(scores)
+        if not expected > 0:
+            return 1.0
+        return max(float(np.vdot(scores.T, self.solve(scores.T, penalties))) / expected, 1e-6)
+
+
+class PenalisedSystem(NamedTuple):
+    """The normal equations at given penalties."""
+
+    smoother: Smoother
+    penalties: Penalties
+
+    @property
+    def columns(self) -> np.ndarray:
+        return self.smoother.columns
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self.smoother.gram + self.smoother.penalty(self.penalties)
+
+    def solve(self, cross: np.ndarray) -> np.ndarray:
+        return self.smoother.solve(cross, self.penalties)

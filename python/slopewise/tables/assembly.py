@@ -1,0 +1,132 @@
+"""Sorted readings become curves: values go onto the grid, and each other column gives one value a curve."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from slopewise.base.errors import Advice, OptionError
+from slopewise.tables.layout import Layout
+from slopewise.tables.reader import Remarks
+from slopewise.tables.table import Rows
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """The readings of whole curves, by curve and then position. ``starts`` is each curve's first row."""
+
+    rows: Rows
+    positions: np.ndarray
+    starts: np.ndarray
+
+    @cached_property
+    def curve(self) -> np.ndarray:
+        """The number of each reading's curve."""
+        return np.repeat(np.arange(len(self.starts)), np.diff(self.starts, append=len(self.rows)))
+
+    def describe(self, row: int, layout: Layout) -> str:
+        """Names a reading's curve for a message."""
+        return "the curve " + ", ".join(f"{by}={self.rows.text[by][row].as_py()!r}" for by in layout.by)
+
+
+def assemble(readings: Sorted, layout: Layout, remarks: Remarks) -> Rows:
+    """One row for each curve, laid out as a wide table's would be."""
+    rows, starts = readings.rows, readings.starts
+    scalars = [
+        _one_number(readings, column, name, layout, remarks)
+        for name, column in zip(layout.scalars, rows.numbers.T[len(layout.curves) :], strict=True)
+    ]
+    text = {
+        name: column.take(starts) if name in layout.by else _one_label(readings, name, layout)
+        for name, column in rows.text.items()
+    }
+    numbers = np.column_stack([_on_grid(readings, layout, remarks), *scalars])
+    return Rows(numbers, text, rows.lines[starts], lambda curve: rows.place(starts[curve]))
+
+
+def _sums(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sum and the mean of what is present in each run of rows; NaN where nothing is."""
+    present = ~np.isnan(values)
+    counts = np.add.reduceat(present, starts, dtype=float)
+    with np.errstate(invalid="ignore"):
+        sums = np.where(counts > 0, np.add.reduceat(np.where(present, values, 0), starts), np.nan)
+        return sums, sums / counts
+
+
+def _one_number(
+    readings: Sorted, values: np.ndarray, name: str, layout: Layout, remarks: Remarks
+) -> np.ndarray:
+    sums, means = _sums(values, readings.starts)
+    if layout.total and name in (*layout.responses, layout.exposure):
+        remarks.note(f"{name} is the total over each curve's readings.")
+        return sums
+    lowest = np.fmin.reduceat(values, readings.starts)
+    varies = lowest < np.fmax.reduceat(values, readings.starts)
+    if varies.any():
+        remarks.note(f"{name} varies within a curve, so it was averaged over each curve's readings.")
+    return np.where(varies, means, lowest)
+
+
+def _one_label(readings: Sorted, name: str, layout: Layout) -> pa.Array:
+    coded = readings.rows.text[name].dictionary_encode()
+    codes = coded.indices.fill_null(-1).to_numpy()
+    chosen = np.maximum.reduceat(codes, readings.starts)
+    differing = np.flatnonzero((codes >= 0) & (codes != chosen[readings.curve]))
+    if differing.size:
+        row = int(differing[0])
+        first, second = (coded.dictionary[code].as_py() for code in (codes[row], chosen[readings.curve[row]]))
+        raise ValueError(
+            f"{readings.rows.place(row)}, column {name!r}: {readings.describe(row, layout)} has both "
+            f"{first!r} and {second!r}; a label must be the same all along a curve"
+        )
+    return coded.dictionary.take(pa.array(chosen, mask=chosen < 0))
+
+
+def _without_repeats(readings: Sorted, layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The curve, position and values of each reading, with one reading for each position of a curve."""
+    curve, positions = readings.curve, readings.positions
+    values = readings.rows.numbers[:, : len(layout.curves)]
+    fresh = (np.diff(curve, prepend=-1) != 0) | (np.diff(positions, prepend=np.nan) != 0)
+    if fresh.all():
+        return curve, positions, values
+    if not layout.average_repeats:
+        row = int(np.argmin(fresh))
+        raise OptionError(
+            f"{readings.describe(row, layout)} has two readings at {layout.along} = {positions[row]:g} "
+            f"({readings.rows.place(row - 1)} and {readings.rows.place(row)}); add to ",
+            Advice("--by", "by"),
+            " the column that tells them apart, or give ",
+            Advice("--average-repeats", "average_repeats=True"),
+        )
+    return curve[fresh], positions[fresh], _sums(values, np.flatnonzero(fresh))[1]
+
+
+def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
+    """(curves, value columns x grid points), NaN where a curve has a gap."""
+    grid = layout.grids[0]
+    curve, positions, values = _without_repeats(readings, layout)
+    slot = np.searchsorted(grid, positions).clip(max=len(grid) - 1)
+    exact = grid[slot] == positions
+    result = np.full((len(readings.starts), len(layout.curves), len(grid)), np.nan)
+    result[curve[exact], :, slot[exact]] = values[exact]
+
+    beyond = (positions < grid[0]) | (positions > grid[-1])
+    if beyond.any():
+        remarks.note(f"Some readings lie beyond the grid, {layout.along} = {grid[0]:g} to {grid[-1]:g}.")
+    # A curve with positions of its own is interpolated between its first and last reading, if it has enough.
+    edges = np.searchsorted(curve, np.arange(len(result) + 1))
+    for index in np.unique(curve[~exact]):
+        own = slice(edges[index], edges[index + 1])
+        for column, series in enumerate(values[own].T):
+            present = ~np.isnan(series)
+            if np.count_nonzero(present) >= layout.fewest_readings:
+                result[index, column] = np.interp(
+                    grid, positions[own][present], series[present], left=np.nan, right=np.nan
+                )
+    if not exact[~beyond].all():
+        remarks.note(
+            f"Curves with positions of their own were interpolated to {len(grid)} points "
+            f"from {layout.along} = {grid[0]:g} to {grid[-1]:g}."
+        )
+    return result.reshape(len(result), -1)

@@ -1,0 +1,55 @@
+"""What a model remembers of the files that it was fitted to."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from slopewise.base.schema import tagged
+from slopewise.tables.layout import Layout
+
+
+@tagged("table.provenance")
+@dataclass
+class Provenance:
+    """Kept in a model's ``source_`` by the command line."""
+
+    layout: Layout
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
+    files: list[str] = field(default_factory=list)
+    fingerprints: list[str] = field(default_factory=list)
+    n_files: int = 0
+    n_read: int = 0
+    n_used: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """The labels seen in each column of classes or categories."""
+    observed: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    """For a sample of the latest fit's or update's curves, shape (n, responses); classes go by index."""
+    unfinished: str | None = None
+    """In a checkpoint, a digest of the inputs and options of the fit that may resume from it."""
+
+    def without_rows(self) -> Self:
+        return replace(self, observed=None, predicted=None)
+
+    def account(self) -> list[str]:
+        """Sentences on what was read, and on what was left out and why."""
+        files = self.files[0] if self.n_files == 1 else f"{self.n_files:,} files"
+        numbered = ", ".join(f"{index} is {name}" for index, name in enumerate(self.layout.responses))
+        return [
+            f"Used {self.n_used:,} of {self.n_read:,} curves from {files}.",
+            *omissions(self.skipped),
+            *self.notes,
+            *([f"The responses are numbered: {numbered}."] if len(self.layout.responses) > 1 else []),
+        ]
+
+
+def omissions(skipped: dict[str, int]) -> list[str]:
+    """A sentence for each reason, the commonest first. Reasons read like ``curves with no fat``."""
+    return [
+        f"Skipped {count:,} {reason if count > 1 else reason.replace('s with', ' with', 1)}."
+        for reason, count in sorted(skipped.items(), key=lambda item: -item[1])
+    ]

@@ -1,0 +1,154 @@
+"""What every term supplies. Nothing outside a term asks which kind it is."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
+
+import numpy as np
+from scipy import sparse
+
+from slopewise import _core
+from slopewise.data.frame import ColumnBlock, Slab
+from slopewise.data.grids import Grid
+from slopewise.data.sources import Source
+from slopewise.terms.bases import Basis, DemmlerReinsch
+
+# Takes coefficients to quantities that users ask for, one a row.
+Contrast: TypeAlias = np.ndarray | sparse.csr_array
+# The estimator's choice of a basis for a grid.
+BasisRule = Callable[[Grid], Basis]
+
+
+class PenaltyBlock(NamedTuple):
+    """Some ``columns`` that share one penalty, and the basis in which it is diagonal."""
+
+    name: str
+    columns: np.ndarray
+    basis: DemmlerReinsch
+
+
+class Term(Protocol):
+    """A term that is tied to ``columns`` of X. It turns them into ``size`` features.
+
+    A new kind subclasses this, and defines ``size``, ``read``, ``contrast`` and ``labels`` or ``axis``. The
+    other members suit a term that is unpenalised and never changes.
+    """
+
+    name: str
+    columns: np.ndarray
+
+    @property
+    def size(self) -> int: ...
+
+    # Its columns for some rows
+
+    def read(self, source: Source, slab: Slab, threads: int) -> ColumnBlock:
+        """The slab's features, perhaps still to be projected. Refuses a row that it cannot use."""
+        ...
+
+    def copies(self, source: Source) -> int:
+        """How many values of each row ``read`` may copy."""
+        return self.size
+
+    def projector_of(self, n_columns: int) -> _core.Projector | None:
+        """What takes whole rows of X straight to the features, if anything does."""
+        return None
+
+    def times(self, coefficients: np.ndarray) -> Callable[[ColumnBlock], ColumnBlock]:
+        """Turns what ``read`` gives into ``features @ coefficients``."""
+        return lambda block: ColumnBlock(block.values @ coefficients)
+
+    @property
+    def indicators(self) -> np.ndarray:
+        """Which features are 0 or 1. They are neither centred nor scaled."""
+        return np.zeros(self.size, dtype=bool)
+
+    @property
+    def references(self) -> np.ndarray:
+        """Which features are left out of a fit that has an intercept, since they would repeat it."""
+        return np.zeros(self.size, dtype=bool)
+
+    def orthonormal(self, in_user_units: bool) -> sparse.sparray:
+        """Takes the features to coordinates whose dot product is the inputs' inner product."""
+        return sparse.eye_array(self.size)
+
+    def pooled(self, variances: np.ndarray) -> np.ndarray:
+        """For each of those coordinates, the summed variance of all that share its scale."""
+        return variances
+
+    # Its penalty
+
+    def penalty_blocks(self) -> list[PenaltyBlock]:
+        """Features that are in no block are not penalised. A block's name is its key in ``penalty=``."""
+        return []
+
+    # What users ask for
+
+    def contrast(self, at: np.ndarray | None = None) -> sparse.csr_array:
+        """Takes coefficients to ``slope``: at ``positions``, or ``at`` others."""
+        ...
+
+    @property
+    def axis(self) -> Grid | None:
+        """The grid along which the slope is a function, if it is one."""
+        return None
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each row of the contrast, if they are to be listed one by one."""
+        return []
+
+    @property
+    def positions(self) -> np.ndarray:
+        """What a band gives as its grid."""
+        return np.array(self.labels)
+
+    def effect_contrast(self, start: float | None, stop: float | None) -> Contrast:
+        if start is not None or stop is not None:
+            raise ValueError(f"term {self.name!r} is not a curve, so its effect takes no range")
+        return self.contrast()
+
+    def test_contrast(self, covariance: Callable[[], np.ndarray]) -> Contrast:
+        """What a test of the term looks at. It may ask for the ``covariance`` of its features."""
+        return self.contrast()
+
+    def is_known(self, known: np.ndarray) -> bool:
+        """Whether the contrast is identified, given which coefficients are."""
+        return bool((known | self.references).all() and not self.references.all())
+
+    def is_reproduced(self, reproduced: np.ndarray) -> bool:
+        """Whether other terms leave this one no interval, given which of its features they reproduce."""
+        return bool(reproduced.any())
+
+    # How it grows
+
+    def widened(self, source: Source, slab: Slab) -> Self:
+        """This term with any features that new rows call for. They are zero in all earlier rows."""
+        return self
+
+    def resized(self, size: int) -> Self:
+        """This term in a coarser basis that its own holds, for one of ``bases.SIZES``."""
+        return self
+
+    def map_to(self, other: Self) -> np.ndarray:
+        """The matrix that takes these features to those of a widened or resized form of this term."""
+        return np.eye(self.size)
+
+    def identity(self) -> dict[str, object]:
+        """What two models must share for this term to mean the same in both."""
+        return {"columns": self.columns.tolist(), "size": self.size}
+
+    def common(self, other: Self) -> Self:
+        """The form of this term that both map to."""
+        return self
+
+
+@runtime_checkable
+class Input(Protocol):
+    """A term as users give it, in ``terms=``."""
+
+    @property
+    def name(self) -> str: ...
+
+    def bind(self, source: Source, basis: BasisRule) -> Term:
+        """The term for the columns of this X."""
+        ...

@@ -1,0 +1,232 @@
+"""The term ∫ X(t) β(t) dt."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from slopewise import _core
+from slopewise.base.schema import tagged
+from slopewise.data.frame import ColumnBlock, Slab, fill
+from slopewise.data.grids import Grid
+from slopewise.data.preprocessing import CurveTransformer
+from slopewise.data.sources import Columns, Source, as_slice
+from slopewise.terms.base import BasisRule, Contrast, PenaltyBlock, Term
+from slopewise.terms.bases import Basis, Splines, resolution, rung
+from slopewise.terms.columns import column_indices
+
+N_SHAPES = 5  # principal components whose effects a test looks at
+
+
+@tagged("input.curve")
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A functional input: columns of X that are readings of one curve.
+
+    Parameters
+    ----------
+    name : str
+        What methods call it, in ``term=``.
+    columns : slice, or sequence of int or str
+        By index, by name, or by a slice of either. A slice of names includes its end.
+    grid : array of shape (n_points,), optional
+        The columns' positions, in your units. By default they are spread over [0, 1].
+    domain : (float, float), optional
+        The range integrated over. By default, the grid and half a step beyond each end.
+    periodic : bool
+        Whether the slope wraps around at the ends of the domain, as over a day or a year.
+    preprocess : sequence of StandardNormalVariate or SavitzkyGolay
+        Applied in order to every curve, in fitting and in predicting, and saved with the model.
+    """
+
+    name: str
+    columns: Any
+    grid: Any = None
+    domain: Any = None
+    periodic: bool = False
+    preprocess: Sequence[CurveTransformer] = ()
+
+    def bind(self, source: Source, basis: BasisRule) -> Term:
+        columns = column_indices(self.name, self.columns, source)
+        grid = Grid.of(self.grid, self.domain, len(columns), self.periodic)
+        if not all(hasattr(step, "apply") for step in self.preprocess):
+            raise ValueError(f"preprocess must hold slopewise's own transformers; got {self.preprocess!r}")
+        return CurveTerm(self.name, columns, grid, basis(grid), tuple(self.preprocess))
+
+
+def _projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projector:
+    """Multiplies curves by ``matrix``, of shape (n_points, n_outputs), interpolating their gaps."""
+    if isinstance(matrix, np.ndarray):
+        # Zeros are kept, so that every point is read and checked.
+        (points, outputs), weights = np.indices(matrix.shape).reshape(2, -1), matrix.ravel()
+    else:
+        entries = matrix.tocoo()
+        (points, outputs), weights = entries.coords, entries.data
+    rows, columns = (np.ascontiguousarray(index, dtype=np.uintp) for index in (points, outputs))
+    return _core.Projector(
+        grid.points, grid.length if grid.periodic else None, matrix.shape[1], rows, columns, weights
+    )
+
+
+class _OnGrid(NamedTuple):
+    integrals: sparse.csr_array
+    projector: _core.Projector
+    slopes: sparse.csr_array
+
+
+# Folds, parts and terms tend to share a grid, and on small data these matrices would be most of the work.
+@lru_cache(maxsize=16)
+def _on_grid(grid: Grid, basis: Basis) -> _OnGrid:
+    values = basis.at(grid.unit(grid.points))
+
+    def scaled(factors: np.ndarray) -> sparse.csr_array:
+        data = values.data * np.repeat(factors, np.diff(values.indptr))
+        return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+
+    integrals = scaled(grid.weights)
+    return _OnGrid(integrals, _projector(grid, integrals), scaled((grid.weights > 0) / grid.length))
+
+
+@lru_cache(maxsize=16)
+def _refinement(grid: Grid, fine: Basis, coarse: Basis) -> np.ndarray | None:
+    """The coarse functions as combinations of the fine ones, if they are such."""
+    if fine == coarse:
+        return np.eye(fine.size)
+    at = grid.unit(grid.points[grid.weights > 0])
+    if fine.size < resolution(grid) and isinstance(fine, Splines):
+        # Short of one spline a point, only nested knots will do, and then the functions agree everywhere.
+        at = np.interp(np.arange(0, fine.size, 0.25), np.arange(len(fine.breaks)), fine.breaks)
+    own, others = fine.at(at), coarse.at(at)
+    matrix = splu((own.T @ own).tocsc()).solve((own.T @ others).toarray())
+    return matrix if abs(own @ matrix - others).max() < 1e-7 else None
+
+
+@tagged("term.curve")
+@dataclass(frozen=True, eq=False)
+class CurveTerm(Term):
+    """A curve's features are its integrals against the basis, over the domain rescaled to [0, 1]."""
+
+    name: str
+    columns: np.ndarray
+    grid: Grid
+    basis: Basis
+    preprocess: tuple[CurveTransformer, ...] = ()
+
+    @cached_property
+    def size(self) -> int:
+        return self.basis.size
+
+    @property
+    def axis(self) -> Grid:
+        return self.grid
+
+    @cached_property
+    def _selector(self) -> Columns:
+        return as_slice(self.columns)
+
+    @property
+    def _integrals(self) -> sparse.csr_array:
+        """The matrix that takes a curve to its features."""
+        return _on_grid(self.grid, self.basis).integrals
+
+    @cached_property
+    def _projection(self) -> _core.Projector:
+        return _on_grid(self.grid, self.basis).projector
+
+    @cached_property
+    def _gap_filler(self) -> _core.Projector:
+        return _projector(self.grid, sparse.eye_array(len(self.columns)))
+
+    def read(self, source: Source, slab: Slab, threads: int) -> ColumnBlock:
+        values: np.ndarray | list[np.ndarray]
+        if slab.kept is None:
+            values = source.curves(slab.rows, self._selector)
+        else:
+            values = slab.keep(source.numbers(slab.rows, self._selector))
+        if self.preprocess:
+            filled = np.empty((slab.n_rows, len(self.columns)))
+            fill(filled, [ColumnBlock(values, self._gap_filler, self.name)], slab, threads)
+            for step in self.preprocess:
+                filled = step.apply(filled, self.grid.points)
+            values = filled
+        return ColumnBlock(values, self._projection, self.name)
+
+    def projector_of(self, n_columns: int) -> _core.Projector | None:
+        is_all_of_x = np.array_equal(self.columns, np.arange(n_columns))
+        return self._projection if is_all_of_x and not self.preprocess else None
+
+    def copies(self, source: Source) -> int:
+        in_place = source.is_native and isinstance(self._selector, slice) and not self.preprocess
+        return 0 if in_place else len(self.columns)
+
+    def times(self, coefficients: np.ndarray) -> Callable[[ColumnBlock], ColumnBlock]:
+        composed = _projector(self.grid, self._integrals @ coefficients)
+        return lambda block: ColumnBlock(block.values, composed, block.term)
+
+    def penalty_blocks(self) -> list[PenaltyBlock]:
+        basis = self.basis.demmler_reinsch
+        return [PenaltyBlock(self.name, np.arange(self.size), basis)] if basis else []
+
+    def contrast(self, at: np.ndarray | None = None) -> sparse.csr_array:
+        """The slope per unit of the grid; zero off the domain."""
+        if at is None:
+            return _on_grid(self.grid, self.basis).slopes
+        return self.basis.at(self.grid.unit(self.grid.inside(at))) / self.grid.length
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.grid.points.copy()
+
+    def effect_contrast(self, start: float | None, stop: float | None) -> Contrast:
+        start = self.grid.start if start is None else start
+        stop = self.grid.stop if stop is None else stop
+        return self.grid.overlap(start, stop)[None] @ self.contrast()
+
+    def test_contrast(self, covariance: Callable[[], np.ndarray]) -> Contrast:
+        # Neighbouring points can be too alike to tell apart while the effect of the curve's level, or of
+        # one of its main shapes, is beyond doubt.
+        slopes = self.contrast()
+        level = self.grid.weights[None] @ slopes
+        shapes = np.linalg.eigh(covariance())[1][:, -N_SHAPES:].T
+        return sparse.vstack([slopes, level, shapes], format="csr")
+
+    def is_reproduced(self, reproduced: np.ndarray) -> bool:
+        return bool(reproduced.all())
+
+    def orthonormal(self, in_user_units: bool) -> sparse.sparray:
+        root = np.sqrt(self.grid.length if in_user_units else 1)
+        if isinstance(self.basis, Splines):
+            return sparse.csr_array(root * self.basis.demmler_reinsch.vectors)
+        shares = self._integrals.sum(0)
+        return sparse.diags_array(root / np.sqrt(np.where(shares > 0, shares, np.inf)))
+
+    def pooled(self, variances: np.ndarray) -> np.ndarray:
+        return np.full(self.size, variances.sum())
+
+    def resized(self, size: int) -> Self:
+        basis = rung(self.grid, size)
+        return replace(self, basis=basis) if basis.size < self.size else self
+
+    def map_to(self, other: Self) -> np.ndarray:
+        matrix = _refinement(self.grid, self.basis, other.basis)
+        if matrix is None:
+            raise ValueError(
+                f"term {self.name!r} has bases of {self.size} and {other.size}, which do not nest"
+            )
+        return matrix
+
+    def identity(self) -> dict[str, object]:
+        return {
+            "columns": self.columns.tolist(),
+            "grid": self.grid.points.tolist(),
+            "domain": (self.grid.start, self.grid.stop),
+            "periodic": self.grid.periodic,
+            "preprocess": [repr(step) for step in self.preprocess],
+        }
+
+    def common(self, other: Self) -> Self:
+        return self if self.size <= other.size else other

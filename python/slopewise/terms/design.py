@@ -1,0 +1,163 @@
+"""All of a model's terms side by side, and the model frame that they make from X."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from slopewise.base.schema import tagged
+from slopewise.data.chunks import Chunk
+from slopewise.data.frame import ColumnBlock, FrameColumns, Slab, fill, runs
+from slopewise.data.grids import Grid
+from slopewise.data.sources import Source
+from slopewise.terms.base import BasisRule, Input, PenaltyBlock, Term
+from slopewise.terms.curve import Curve
+
+SLAB_VALUES = 4_000_000
+
+
+@tagged("design")
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Feature 0 is the constant, 1 with an intercept and 0 without; each term's features follow."""
+
+    terms: tuple[Term, ...]
+    intercept: bool
+
+    @classmethod
+    def of(
+        cls, source: Source, terms: Any, grid: Any, domain: Any, intercept: bool, basis: BasisRule
+    ) -> Self:
+        """The design for an estimator's ``terms``, ``grid`` and ``domain``."""
+        if terms is None:
+            terms = [Curve("curve", slice(None), grid, domain)]
+        elif grid is not None or domain is not None:
+            raise ValueError("with terms=, give each Curve its own grid and domain")
+        if not (isinstance(terms, list | tuple) and terms and all(isinstance(own, Input) for own in terms)):
+            raise ValueError(f"terms must be a list of Curve and Scalar; got {terms!r}")
+        names = [term.name for term in terms]
+        if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"every term needs a name of its own; got {names}")
+        return cls(tuple(term.bind(source, basis) for term in terms), intercept)
+
+    @cached_property
+    def places(self) -> tuple[slice, ...]:
+        """Each term's features among all of them."""
+        edges = accumulate((term.size for term in self.terms), initial=1)
+        return tuple(slice(*pair) for pair in pairwise(edges))
+
+    @cached_property
+    def placed(self) -> list[tuple[Term, slice]]:
+        return list(zip(self.terms, self.places, strict=True))
+
+    @cached_property
+    def size(self) -> int:
+        return self.places[-1].stop
+
+    @cached_property
+    def axes(self) -> dict[str, Grid]:
+        """The grid of each term whose slope is a function."""
+        return {term.name: term.axis for term in self.terms if term.axis}
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        return np.unique(np.concatenate([term.columns for term in self.terms]))
+
+    @cached_property
+    def indicators(self) -> np.ndarray:
+        return np.concatenate([[False], *(term.indicators for term in self.terms)])
+
+    @cached_property
+    def references(self) -> np.ndarray:
+        return np.concatenate([[False], *(term.references for term in self.terms)])
+
+    @cached_property
+    def penalty_blocks(self) -> list[PenaltyBlock]:
+        """Every term's, with their columns counted among all the features."""
+        return [
+            block._replace(columns=place.start + block.columns)
+            for term, place in self.placed
+            for block in term.penalty_blocks()
+        ]
+
+    def find(self, name: str | None) -> tuple[Term, slice]:
+        """A term and its features. No name is needed where there is one curve, or one term."""
+        names = [term.name for term in self.terms]
+        candidates = list(self.axes or names) if name is None else [own for own in names if own == name]
+        if len(candidates) != 1:
+            raise ValueError(f"term must be one of {names}; got {name!r}")
+        return self.placed[names.index(candidates[0])]
+
+    @cached_property
+    def _n_readings(self) -> int:
+        return sum(len(term.columns) for term in self.terms)
+
+    @cached_property
+    def slab_rows(self) -> int:
+        """Rows read at a time: a copy of them stays small, and so does the wait for Ctrl-C."""
+        return max(min(8000, SLAB_VALUES // self._n_readings), 1)
+
+    def rows_at_once(self, source: Source, outputs: int) -> int:
+        """Rows read at a time where no frame is made of them, but only ``outputs`` values for each."""
+        copied = sum(term.copies(source) for term in self.terms) + outputs
+        return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // self._n_readings), 1)
+
+    @cached_property
+    def _constant(self) -> ColumnBlock:
+        return ColumnBlock(np.full((1, 1), float(self.intercept)))
+
+    def term_blocks(self, source: Source, slab: Slab, threads: int) -> list[ColumnBlock]:
+        return [term.read(source, slab, threads) for term in self.terms]
+
+    def frame_columns(self, chunk: Chunk, slab: Slab, threads: int) -> FrameColumns:
+        def kept(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else slab.keep(values[slab.rows])
+
+        features = [self._constant, *self.term_blocks(chunk.source, slab, threads)]
+        responses = [ColumnBlock(column[:, None]) for column in slab.keep(chunk.responses[slab.rows]).T]
+        return FrameColumns(
+            slab, kept(chunk.weights), kept(chunk.offsets), kept(chunk.clusters), features + responses
+        )
+
+    def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """The features of X, a slab at a time."""
+        for slab in map(Slab, runs(source.shape[0], self.slab_rows)):
+            out = np.empty((slab.n_rows, self.size))
+            fill(out, [self._constant, *self.term_blocks(source, slab, threads)], slab, threads)
+            yield slab.rows, out
+
+    def with_terms(self, terms: Sequence[Term]) -> Self:
+        return self if tuple(terms) == self.terms else replace(self, terms=tuple(terms))
+
+    def widened(self, source: Source, slab: Slab) -> Self:
+        """This design with any features that the slab's rows call for."""
+        return self.with_terms([term.widened(source, slab) for term in self.terms])
+
+    def resized(self, size: int) -> Self:
+        return self.with_terms([term.resized(size) for term in self.terms])
+
+    def map_to(self, other: Self) -> np.ndarray:
+        """The matrix that takes these features to those of a widened or resized design."""
+        matrix = np.zeros((self.size, other.size))
+        matrix[0, 0] = 1
+        for (own, rows), (theirs, columns) in zip(self.placed, other.placed, strict=True):
+            matrix[rows, columns] = own.map_to(theirs)
+        return matrix
+
+    def common(self, other: Self) -> Self:
+        """The design that both map to. Refuses, naming the difference, if they describe different things."""
+        names = [[term.name for term in design.terms] for design in (self, other)]
+        if names[0] != names[1]:
+            raise ValueError(f"cannot merge models with different terms: {names[0]} and {names[1]}")
+        if self.intercept != other.intercept:
+            raise ValueError("cannot merge models that differ in fit_intercept")
+        terms = []
+        for own, theirs in zip(self.terms, other.terms, strict=True):
+            mine, others = ({"kind": type(term)} | term.identity() for term in (own, theirs))
+            if differences := [key for key in mine if mine[key] != others.get(key)]:
+                raise ValueError(f"cannot merge: term {own.name!r} differs in its {differences[0]}")
+            terms.append(own.common(theirs))
+        return self.with_terms(terms)
