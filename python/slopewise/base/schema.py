@@ -53,17 +53,53 @@ def _fields_of(instance: object) -> dict[str, object]:
     return {name: value for name, value in state.items() if name != "_sklearn_version"}
 
 
-def encode(value: object, arrays: dict[str, np.ndarray]) -> Json:
-    """The value as JSON. Its arrays go to ``arrays``, and are referred to by their names there."""
+class Arrays:
+    """A file's arrays by name. Small ones of floats share one, since each member of an archive takes time."""
+
+    SHARED = "numbers"
+    SMALL = 20_000
+
+    def __init__(self, members: dict[str, np.ndarray] | None = None) -> None:
+        self._members = members or {}
+        self._small: list[np.ndarray] = []
+        self._n_numbers = 0
+
+    def put(self, array: np.ndarray) -> Json:
+        if array.dtype == np.float64 and array.size < self.SMALL and not np.isfortran(array):
+            start = self._n_numbers
+            self._small.append(array.ravel())
+            self._n_numbers += array.size
+            return {"numbers": [start, *array.shape]}
+        name = f"a{len(self._members)}"
+        self._members[name] = array
+        return {"array": name}
+
+    @property
+    def members(self) -> dict[str, np.ndarray]:
+        return self._members | {self.SHARED: np.concatenate([[], *self._small])}
+
+    def named(self, name: str) -> np.ndarray:
+        return self._members.pop(name)
+
+    def shared(self, start: int, *shape: int) -> np.ndarray:
+        return self._members[self.SHARED][start : start + math.prod(shape)].reshape(shape)
+
+
+def encode(value: object, arrays: Arrays) -> Json:
+    """The value as JSON. Its arrays go to ``arrays``, and are referred to by their places there."""
+    if value is None or type(value) in (bool, int, str):
+        return cast(Json, value)
 
     def each(items: Iterable[object]) -> list[Json]:
         return [encode(item, arrays) for item in items]
 
-    if isinstance(value, np.number | np.bool_ | np.str_):
+    if isinstance(value, np.ndarray):
+        return {"objects": each(value)} if value.dtype == object else arrays.put(np.asarray(value))
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": repr(value)}
-    if value is None or isinstance(value, bool | int | float | str):
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"float": repr(value)}
+    if isinstance(value, int | str):
         return value
     if tag := _TAGS.get(type(value)):
         value = Record(tag, _fields_of(value))
@@ -81,16 +117,13 @@ def encode(value: object, arrays: dict[str, np.ndarray]) -> Json:
         return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
     if not hasattr(value, "__array__"):
         raise ValueError(f"a model file cannot hold a {type(value).__name__}; use pickle for this model")
-    array = np.asarray(value)
-    if array.dtype == object:
-        return {"objects": each(array)}
-    name = f"a{len(arrays)}"
-    arrays[name] = array
-    return {"array": name}
+    return encode(np.asarray(value), arrays)
 
 
-def decode(node: Json, arrays: dict[str, np.ndarray], make: Callable[[Record], object]) -> object:
+def decode(node: Json, arrays: Arrays, make: Callable[[Record], object]) -> object:
     """The inverse of ``encode``. ``make`` is given each object's record, once its fields are decoded."""
+    if not isinstance(node, list | dict):
+        return node
 
     def each(items: Iterable[Json]) -> list[object]:
         return [decode(item, arrays, make) for item in items]
@@ -101,7 +134,9 @@ def decode(node: Json, arrays: dict[str, np.ndarray], make: Callable[[Record], o
         case {"object": [str(tag), dict(fields)]}:
             return make(Record(tag, dict(zip(fields, each(fields.values()), strict=True))))
         case {"array": str(name)}:
-            return arrays.pop(name)
+            return arrays.named(name)
+        case {"numbers": list(place)}:
+            return arrays.shared(*cast(list[int], place))
         case {"tuple": list(items)}:
             return tuple(each(items))
         case {"dict": list(pairs)}:
@@ -116,9 +151,7 @@ def decode(node: Json, arrays: dict[str, np.ndarray], make: Callable[[Record], o
             return datetime.date.fromisoformat(text)
         case {"datetime": str(text)}:
             return datetime.datetime.fromisoformat(text)
-        case dict():
-            raise ValueError(f"{list(node)} is not a kind of value")
-    return node
+    raise ValueError(f"{list(node)} is not a kind of value")
 
 
 def instantiate(record: Record) -> object:

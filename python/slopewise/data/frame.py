@@ -134,7 +134,10 @@ class ModelFrame:
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         """A view of consecutive rows, or a copy of others."""
-        return type(self)(self.packed[rows], self.n_features)
+        if isinstance(rows, slice):
+            return type(self)(self.packed[rows], self.n_features)
+        select = self.packed.compress if rows.dtype == bool else self.packed.take
+        return type(self)(select(rows, 0), self.n_features)
 
     def __setitem__(self, rows: slice, other: Self) -> None:
         self.packed[rows] = other.packed

@@ -4,8 +4,6 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from slopewise.base import archive, schema
 from slopewise.estimators import version_1
 
@@ -22,9 +20,9 @@ class ModelFile(NamedTuple):
 
 
 def write(file: ModelFile, path: str | os.PathLike[str]) -> None:
-    arrays: dict[str, np.ndarray] = {}
+    arrays = schema.Arrays()
     tree = schema.encode(schema.Record("file", file._asdict()), arrays)
-    archive.write(path, archive.Contents(archive.VERSION, tree, arrays), private=file.has_rows)
+    archive.write(path, archive.Contents(archive.VERSION, tree, arrays.members), private=file.has_rows)
 
 
 def _build(record: schema.Record) -> object:
@@ -41,10 +39,11 @@ def _build(record: schema.Record) -> object:
 
 
 def _decoded(contents: archive.Contents) -> ModelFile:
-    version, tree, arrays = contents
+    version, tree, arrays = contents.version, contents.tree, schema.Arrays(contents.arrays)
     if version == 1:
         records = schema.decode(tree, arrays, lambda record: record)
-        tree = schema.encode(version_1.migrated(records), arrays := {})
+        tree = schema.encode(version_1.migrated(records), migrated := schema.Arrays())
+        arrays = schema.Arrays(migrated.members)
     file = schema.decode(tree, arrays, _build)
     if not (isinstance(file, ModelFile) and hasattr(file.estimator, "predict")):
         raise archive.UnreadableError("is not a slopewise model")

@@ -84,7 +84,7 @@ class LinearState:
 
     def _noted(self, threads: int) -> Self:
         """With an entry of the history, if one is due."""
-        if self.seen in self.specification.pauses:
+        if self.stream.seen in self.stream.plan.pauses:
             results = self.linear_results(threads)
             self.history = self.history | {
                 self.seen: {name: results.slopes(name) for name in self.design.axes}
@@ -92,13 +92,15 @@ class LinearState:
         return self
 
     def extended(self, chunk: Chunk, threads: int) -> Self:
-        pauses = [count - self.seen for count in self.specification.pauses]
-        state, first = self, 0
-        for stop in [*(pause for pause in pauses if 0 < pause < len(chunk)), len(chunk)]:
-            stream = state.stream.extended(chunk, threads, first, stop)
-            state, first = type(self)(stream, state.history, self.saved if stop == 0 else None), stop
-            if stop:
-                state._noted(threads)
+        if not len(chunk):
+            return replace(self, stream=self.stream.extended(chunk, threads))
+        seen, state, first = self.seen, self, 0
+        stops = [count - seen for count in self.stream.plan.pauses if seen < count < seen + len(chunk)]
+        for stop in [*stops, len(chunk)]:
+            state = type(self)(state.stream.extended(chunk, threads, first, stop), state.history)._noted(
+                threads
+            )
+            first = stop
         return state
 
     def fitted(self, chunk: Chunk, threads: int) -> Self:

@@ -1,6 +1,7 @@
 """The sums of one block of rows."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -31,12 +32,9 @@ class Block:
     @classmethod
     def each_of(cls, sums: BlockSums, n_rows: list[int], stamp: int) -> list[Self]:
         matrices, tallies, supports = sums
-        return [
-            cls(matrix, support, tally.weight, tally.curvature, tally.squared_curvature, count, stamp)
-            for matrix, support, tally, count in zip(
-                matrices, supports, map(Tally._make, tallies.tolist()), n_rows, strict=True
-            )
-        ]
+        tally = dict(zip(Tally._fields, tallies.T.tolist(), strict=True))
+        counts = tally["weight"], tally["curvature"], tally["squared_curvature"], n_rows
+        return list(map(cls, matrices, supports, *counts, repeat(stamp)))
 
     @property
     def effective_rows(self) -> float:
@@ -62,7 +60,7 @@ class Block:
         )
 
     def joined(self, other: Self, halflife: float | None = None) -> Self:
-        stamp = max(self.stamp, other.stamp)
+        stamp = self.stamp if self.stamp > other.stamp else other.stamp
         a, b = (self.at(stamp, halflife), other.at(stamp, halflife)) if halflife else (self, other)
         return type(self)(
             a.matrix + b.matrix,

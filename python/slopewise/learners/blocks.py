@@ -138,8 +138,7 @@ class Blocks(Learner):
         # Only a half-life leaves too many, and then the oldest weigh next to nothing.
         while len(serial) > self._most:
             serial[:2] = [serial[0].joined(serial[1], self.halflife)]
-        earlier = Tally(*self.tally.tolist()).faded(forgetting_factor(self.halflife, n_rows))
-        tally = sums[1].sum(0) + earlier
+        tally = sums[1].sum(0) + Tally(*self.tally.tolist()).faded(forgetting_factor(self.halflife, n_rows))
         return replace(self, serial=tuple(serial), keyed=keyed, seen=self.seen + n_rows, tally=tally)
 
     def merged(self, other: Self) -> Self:
@@ -189,6 +188,8 @@ class Blocks(Learner):
     def _live(self) -> list[tuple[Block, float]]:
         """The blocks that have weight, and what is left of each."""
         live = (block for block in self._all if block.weight > 0)
+        if not self.halflife:
+            return [(block, 1.0) for block in live]
         return [(block, forgetting_factor(self.halflife, self.seen - block.stamp)) for block in live]
 
     @cached_property
@@ -266,7 +267,7 @@ class Blocks(Learner):
         usual_span = min(2 ** (self.seen // self._most).bit_length(), longest_run(self.halflife))
         return coarsening.Turns(self.seen, max(self.span, int(usual_span)))
 
-    @cached_property
+    @property
     def resampled(self) -> Self:
         if not self.coarsened:
             return self

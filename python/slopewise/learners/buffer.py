@@ -10,7 +10,7 @@ from slopewise.data.frame import ModelFrame
 @tagged("buffer")
 @dataclass(eq=False)
 class Buffer:
-    """The first ``n_rows`` of ``room``. Only those are copied, saved or pickled."""
+    """The first ``n_rows`` of ``room``. Only those are saved or pickled."""
 
     room: ModelFrame
     n_rows: int
@@ -26,13 +26,11 @@ class Buffer:
     def frame(self) -> ModelFrame:
         return self.room[: self.n_rows]
 
-    def copy(self) -> Self:
-        return self.of(self.frame.copy())
-
     def reserve(self, n_more: int) -> None:
         """Leaves room for just so many more rows."""
         room = ModelFrame.empty(self.n_rows + n_more, self.room.n_features, self.room.n_responses)
-        room[: self.n_rows] = self.frame
+        if self.n_rows:
+            room[: self.n_rows] = self.frame
         self.room = room
 
     def claim(self, n_rows: int, spare: int) -> ModelFrame:
@@ -45,5 +43,6 @@ class Buffer:
     def drop(self, n_rows: int) -> None:
         """Forgets the oldest rows."""
         left = self.n_rows - n_rows
-        self.room[:left] = self.room[n_rows : self.n_rows]
+        if left:
+            self.room[:left] = self.room[n_rows : self.n_rows]
         self.n_rows = left

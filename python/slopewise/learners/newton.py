@@ -24,7 +24,7 @@ BUCKETS = 1_024
 
 def tile_rows(halflife: float | None) -> int:
     """Rows that take one step together. Tile edges are fixed by row number."""
-    return int(np.clip(longest_run(halflife), 1, TILE))
+    return int(min(max(longest_run(halflife), 1), TILE)) if halflife else TILE
 
 
 def cluster_weights(weights: np.ndarray, batch: Batch, halflife: float | None = None) -> np.ndarray:
@@ -189,15 +189,17 @@ class Newton(Learner):
         self._number_runs(latest, self.seen - FEWEST_SAVED_ROWS)
         open_run = int(latest.clusters[-1])
         signs = _core.replica_signs(self.seed, open_run, self.n_replicas) / np.sqrt(self.n_replicas)
-        random, kept = secret(self.replicas), signs
+        random, kept = secret(self.replicas[-1]), signs
         if latest.clusters[0] != open_run:
             # It has only a few rows, so it is mixed with about as much of the others as ten rows would bring.
             others = orthonormalised(self.replicas.T)
             mixture = random.standard_normal(others.shape[1]) * np.sqrt(FEWEST_SAVED_ROWS / self.point[-1])
             kept = signs + others @ mixture
-        before = orthonormalised(np.column_stack([kept, self.replicas.T]))
-        after = orthonormalised(np.column_stack([signs, random.standard_normal(self.replicas.T.shape)]))
-        return self.replicas @ before @ after.T
+        # The replicas in an orthonormal basis that starts with the direction to keep.
+        triangle = np.linalg.qr(np.column_stack([kept, self.replicas.T]), mode="r")
+        triangle[0] *= np.sign(triangle[0, 0])
+        basis = orthonormalised(np.column_stack([signs, random.standard_normal(self.replicas.T.shape)]))
+        return triangle[:, 1:].T @ basis.T
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> object:
         point = self.point.copy()

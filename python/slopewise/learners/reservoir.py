@@ -85,7 +85,7 @@ class Reservoir(Generic[Rows]):
             return Offer(np.empty(0, dtype=int), np.empty(0), self.threshold, offered)
         if not halflife:
             # Rows that are sure to be dropped are not copied. This bound is eleven standard deviations out.
-            threshold = min((self.size + 11.3 * np.sqrt(self.size)) / (offered + ahead), self.threshold)
+            threshold = min((self.size + 11.3 * self.size**0.5) / (offered + ahead), self.threshold)
             return Offer(*_core.ranks_below(self.offered, n_rows, threshold), threshold, offered)
         # A row's probability of being kept halves with its weight.
         ranks = np.log2(_core.ranks_below(self.offered, n_rows, 1)[1] + 1e-300)

@@ -14,15 +14,16 @@ def _thinned(values: np.ndarray, most: int = 64) -> np.ndarray:
     return values[:: 1 + len(values) // most]
 
 
-def _median(ordered: np.ndarray) -> np.ndarray:
-    """A middle value of each sorted column, leaving out NaN; 0 where there is none."""
+def _median(values: np.ndarray) -> np.ndarray:
+    """A middle value of each column, leaving out NaN; 0 where there is none."""
+    ordered = np.sort(values, axis=0)
     middle = np.maximum((~np.isnan(ordered)).sum(0) - 1, 0) // 2
     return np.nan_to_num(ordered[middle, np.arange(ordered.shape[1])])
 
 
 def _largest_usual(values: np.ndarray) -> float:
     """The magnitude beyond which a value would be wild among these rows. 0 if they cannot tell."""
-    level = _median(np.sort(_thinned(values), axis=0))
+    level = _median(_thinned(values))
     distances = np.sort(np.fmax.reduce(abs(_thinned(values, 128) - level), axis=1))
     distances, size = distances[distances > 0], abs(level).max()
     if len(distances) < FEWEST:
@@ -54,12 +55,14 @@ def raised_bound(bound: float, values: np.ndarray, name: str, slab: Slab, seen: 
 
 def _typical(values: np.ndarray) -> np.ndarray:
     """For each column, a value that a quarter of the rows share; or else one that belongs to no row."""
+    if np.isnan(values).any():
+        return np.concatenate([_typical(column[~np.isnan(column), None]) for column in values.T])
+    if not (count := len(values)):
+        return np.zeros(values.shape[1])
     ordered = np.sort(values, axis=0)
-    median, counts = _median(ordered), (~np.isnan(ordered)).sum(0)
-    places = np.arange(len(ordered))[:, None]
-    is_inner = (places >= counts // 4) & (places < counts - counts // 4)
-    midmean = median + np.where(is_inner, ordered - median, 0).sum(0) / is_inner.sum(0).clip(1)
-    return np.where(4 * (ordered == median).sum(0) > counts, median, midmean)
+    median = ordered[(count - 1) // 2]
+    midmean = median + (ordered[count // 4 : count - count // 4] - median).mean(0)
+    return np.where(4 * (ordered == median).sum(0) > count, median, midmean)
 
 
 def centring_of(frame: ModelFrame, design: Design, family: Family) -> np.ndarray:

@@ -20,8 +20,9 @@ class Shortcut:
     ) -> None:
         self.buffer, self.design, self.bounds, self.limit = buffer, design, bounds, limit
         self.largest = min(bounds[-1], MAX_MAGNITUDE)
-        buffer.reserve(max(limit - buffer.n_rows, 0))
-        spare = buffer.room[buffer.n_rows :]
+        if len(buffer.room) < limit:
+            buffer.reserve(limit - buffer.n_rows)
+        spare = buffer.room[buffer.n_rows : limit]
         spare.make_ordinary()
         spare.features[:, 0] = design.intercept
         self.features, self.response = buffer.room.features[:, 1:], buffer.room.response

@@ -142,10 +142,13 @@ class Stream(Generic[Kept]):
     def is_warming_up(self) -> bool:
         return self.phase in ("choosing", "warming")
 
+    def _with(self, buffer: Buffer) -> Self:
+        fixed = self.plan, self.design, self.grouped, self.phase, self.review_at
+        return type(self)(*fixed, list(self.bounds), buffer, self.statistics, self.seen)
+
     def copy(self) -> Self:
         """A stream that shares only what never changes."""
-        fixed = self.plan, self.design, self.grouped, self.phase, self.review_at
-        return type(self)(*fixed, list(self.bounds), self.buffer.copy(), self.statistics, self.seen)
+        return self._with(Buffer.of(self.buffer.frame.copy()))
 
     def closed(self, design: Design) -> Self:
         """A stream that keeps nothing of this one's rows but their number."""
@@ -189,7 +192,8 @@ class Stream(Generic[Kept]):
             )
         stop = len(chunk) if stop is None else stop
         may_fuse = stop - first >= WORTH_FUSING and chunk.is_complete
-        new, tile = self.copy(), self.plan.tile(self.grouped)
+        # A buffer with no spare room moves its rows before it changes any, so they need no copy yet.
+        new, tile = self._with(Buffer.of(self.buffer.frame)), self.plan.tile(self.grouped)
         while first < stop:
             left = stop - first
             fuses = may_fuse and new.phase == "learning" and new.statistics and new.statistics.fuses
@@ -201,7 +205,7 @@ class Stream(Generic[Kept]):
                 n_fused = new._fuse(chunk, first, left, threads)
                 first += n_fused
                 may_fuse = n_fused > 0
-        if new.phase != "holding":
+        if len(new.buffer.room) > new.buffer.n_rows + 2 * tile:
             new.buffer.reserve(0)
         return new
 
@@ -228,7 +232,7 @@ class Stream(Generic[Kept]):
         slab = chunk.slab(first, most, self.design.slab_rows)
         self.redesign(self.design.widened(chunk.source, slab))
         ahead = left - slab.n_rows
-        spare = ahead if self.phase == "holding" else min(ahead, self.plan.tile(self.grouped))
+        spare = ahead if self.phase == "holding" else self.plan.tile(self.grouped)
         columns = self.design.frame_columns(chunk, slab, threads)
         frame = self.buffer.claim(slab.n_rows, spare)
         peaks = columns.write(frame, threads)

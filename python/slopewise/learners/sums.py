@@ -54,7 +54,7 @@ def working_columns(n_unknowns: int, responses: list[int]) -> np.ndarray:
 class Shift(NamedTuple):
     """Adds ``amounts`` to working rows, in proportion to each predictor's constant."""
 
-    constants: np.ndarray
+    constants: slice
     amounts: np.ndarray
 
     @classmethod
@@ -63,13 +63,15 @@ class Shift(NamedTuple):
         count = family.n_predictors
         features = np.kron(np.eye(count), values[:n_features])
         responses = np.tile(values[n_features:], (count, 1))
-        return cls(n_features * np.arange(count), np.hstack([features, responses]))
+        return cls(slice(0, count * n_features, n_features), np.hstack([features, responses]))
 
     def of_products(self, matrix: np.ndarray) -> np.ndarray:
         """The cross-products of shifted rows. The matrix may lack the responses."""
         amounts, sums = self.amounts[:, : len(matrix)], matrix[self.constants]
-        half = amounts.T @ (sums + sums[:, self.constants] @ amounts / 2)
-        return matrix + (half + half.T)
+        half = sums + sums[:, self.constants] @ amounts / 2
+        shifted = np.concatenate([amounts, half]).T @ np.concatenate([half, amounts])
+        shifted += matrix
+        return shifted
 
     def of_scores(self, scores: np.ndarray) -> np.ndarray:
         """From sums of features times residuals, of shape (..., n_unknowns, n_draws)."""

@@ -1,7 +1,7 @@
 """What every term supplies. Nothing outside a term asks which kind it is."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -142,7 +142,6 @@ class Term(Protocol):
         return self
 
 
-@runtime_checkable
 class Input(Protocol):
     """A term as users give it, in ``terms=``."""
 

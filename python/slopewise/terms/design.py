@@ -13,7 +13,7 @@ from slopewise.data.chunks import Chunk
 from slopewise.data.frame import ColumnBlock, FrameColumns, Slab, fill, runs
 from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
-from slopewise.terms.base import BasisRule, Input, PenaltyBlock, Term
+from slopewise.terms.base import BasisRule, PenaltyBlock, Term
 from slopewise.terms.curve import Curve
 
 SLAB_VALUES = 4_000_000
@@ -36,7 +36,7 @@ class Design:
             terms = [Curve("curve", slice(None), grid, domain)]
         elif grid is not None or domain is not None:
             raise ValueError("with terms=, give each Curve its own grid and domain")
-        if not (isinstance(terms, list | tuple) and terms and all(isinstance(own, Input) for own in terms)):
+        if not (isinstance(terms, list | tuple) and terms and all(hasattr(own, "bind") for own in terms)):
             raise ValueError(f"terms must be a list of Curve and Scalar; got {terms!r}")
         names = [term.name for term in terms]
         if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):

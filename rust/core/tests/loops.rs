@@ -165,8 +165,8 @@ proptest! {
     }
 
     #[test]
-    fn support_counts_the_weighted_rows_that_are_off_the_centring_shift(seed: u64, n in 1..2500_usize, p in 1..20_usize) {
-        let mut table = table(seed, n, p).mapv(|value| (3.0 * value).round());
+    fn support_counts_the_weighted_rows_that_are_off_the_centring_shift(seed: u64, n in 1..2500_usize, p in 1..50_usize, rounded: bool) {
+        let mut table = table(seed, n, p).mapv(|value| if rounded { (3.0 * value).round() } else { value });
         table.column_mut(0).indexed_iter_mut().for_each(|(i, weight)| *weight = (i % 3) as f64);
         let (centring, order) = (vec![1.0; p + 1], (0..n).collect::<Vec<_>>());
         let blocks = moments::block_moments(rows(&table, &centring), Expander::at(Loss::Squared, &[]), &order, &[0, n], true, 2).unwrap();

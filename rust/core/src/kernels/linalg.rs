@@ -171,3 +171,30 @@ pub fn add_scaled(out: &mut [f64], factor: f64, values: &[f64]) {
         *out += factor * value;
     }
 }
+
+/// Adds to each of `counts` the number of rows that differ from `usual` in that column.
+pub fn count_differences(rows: &[&[f64]], usual: &[f64], counts: &mut [f64]) {
+    struct Count<'a>(&'a [&'a [f64]], &'a [f64], &'a mut [f64]);
+    impl WithSimd for Count<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let Self(rows, usual, counts) = self;
+            let ((usual, usual_rest), (counts, counts_rest)) =
+                (S::as_simd_f64s(usual), S::as_mut_simd_f64s(counts));
+            let (zero, one, whole) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0), usual.len() * S::F64_LANES);
+            for row in rows {
+                let values = S::as_simd_f64s(&row[..whole]).0;
+                for ((count, &value), &usual) in counts.iter_mut().zip(values).zip(usual) {
+                    *count =
+                        simd.add_f64s(*count, simd.select_f64s(simd.equal_f64s(value, usual), zero, one));
+                }
+                for ((count, value), usual) in counts_rest.iter_mut().zip(&row[whole..]).zip(usual_rest) {
+                    *count += f64::from(value != usual);
+                }
+            }
+        }
+    }
+    Arch::new().dispatch(Count(rows, usual, counts));
+}

@@ -9,7 +9,7 @@ use crate::base::error::{Result, require};
 use crate::base::threads;
 use crate::data::frame::Rows;
 use crate::families::loss::{Expander, Loss, Tally};
-use crate::kernels::linalg::{add_gram, add_scaled, mirror, vectorised};
+use crate::kernels::linalg::{add_gram, add_scaled, count_differences, mirror, vectorised};
 use crate::terms::columns::ColumnBlocks;
 
 /// Rows expanded at a time: they are still in cache when they are multiplied.
@@ -60,26 +60,31 @@ impl<'a> Sums<'a> {
         add_gram(MatMut::from_column_major_slice_mut(sums, *size, *size), columns, *threads);
     }
 
-    fn add_support(&mut self, rows: &Rows, picked: impl Iterator<Item = usize> + Clone) {
+    /// Counts a tile of rows into the block's support.
+    fn add_support(&mut self, rows: &Rows, picked: impl Iterator<Item = usize>) {
         let classes = if let Loss::Logistic { contrasts } = self.expander.loss { contrasts + 1 } else { 0 };
         let compared = if classes > 0 { rows.features } else { rows.centring.len() };
+        let (mut live, mut count) = ([&[][..]; TILE], 0);
+        for row in picked.map(|index| rows.row(index)).filter(|row| row.weight > 0.0) {
+            live[count] = row.values;
+            count += 1;
+        }
         self.block.support.resize(1 + compared + classes, 0.0);
-        let (count, rest) = self.block.support.split_at_mut(1);
+        let (counted, rest) = self.block.support.split_at_mut(1);
         let (columns, classes) = rest.split_at_mut(compared);
-        vectorised(
-            #[inline(always)]
-            || {
-                for row in picked.clone().map(|index| rows.row(index)).filter(|row| row.weight > 0.0) {
-                    count[0] += 1.0;
-                    for ((count, value), centring) in columns.iter_mut().zip(row.values).zip(rows.centring) {
-                        *count += if value != centring { 1.0 } else { 0.0 };
-                    }
-                    if let Some(count) = classes.get_mut(row.values[rows.features] as usize) {
-                        *count += 1.0;
-                    }
-                }
-            },
-        );
+        // Columns of measurements never meet the shift. If a tile of rows shows that, none is rare here.
+        if counted[0] >= TILE as f64 && columns[1..].iter().all(|own| *own == counted[0]) {
+            let has_constant = columns[0] > 0.0;
+            columns[usize::from(!has_constant)..].iter_mut().for_each(|own| *own += count as f64);
+        } else {
+            count_differences(&live[..count], &rows.centring[..compared], columns);
+        }
+        counted[0] += count as f64;
+        if !classes.is_empty() {
+            for values in &live[..count] {
+                classes.get_mut(values[rows.features] as usize).into_iter().for_each(|own| *own += 1.0);
+            }
+        }
     }
 }
 
