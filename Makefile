@@ -36,6 +36,7 @@ bench: .venv/bench.done build
 
 studies: .venv/bench.done build
 	$(SCRIPT) benches/calibration.py $(if $(DATA),--data $(DATA))
+	$(SCRIPT) benches/resuming.py
 	$(if $(DATA),$(SCRIPT) benches/accuracy.py $(DATA))
 
 papers: .venv/bench.done build

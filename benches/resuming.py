@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,12 @@ def subjects(n, rng, count=40):
     groups, (shared, effects) = rng.integers(count, size=n), days(count, rng)
     X, y = days(n, rng)
     return (X + shared[groups]) / 1.41, (y + effects[groups]) / 1.41, {"groups": groups}
+
+
+def subjects_in_turn(n, rng):
+    X, y, extra = subjects(n, rng, n // 8)
+    order = np.argsort(extra["groups"], kind="stable")
+    return X[order], y[order], {"groups": extra["groups"][order]}
 
 
 def sites(n, rng):
@@ -89,6 +96,9 @@ CASES = {
     "serial-60": Case(serial, 60),
     "serial-600": Case(serial, 600),
     "subjects-12": Case(subjects, 12),
+    "few-subjects-12": Case(partial(subjects, count=12), 12),
+    "many-subjects-12": Case(partial(subjects, count=100), 12),
+    "subjects-in-turn-12": Case(subjects_in_turn, 12),
     "subjects-600": Case(subjects, 600),
     "sites": Case(sites, 200, parameters={"grid": None, "terms": LEVELS}),
     "gappy": Case(gappy, 40),

@@ -93,7 +93,7 @@ def resumed(model, X, y, extra):
 def from_the_command_line(X, y, path):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         pd.DataFrame(X).add_prefix("x_").assign(y=y).to_csv("rows.csv", index=False)
-        command = ["fit", "rows.csv", "--response", "y", "--curve", "x", "--output", "model"]
+        command = ["fit", "rows.csv", "--response", "y", "--curve", "x", "--output", "model", "--keep-rows"]
         assert CliRunner().invoke(main, command).exit_code == 0
         path.write_bytes(Path("model").read_bytes())
 
@@ -111,7 +111,7 @@ if __name__ == "__main__":
             from_the_command_line(X, y, path)
             model = sw.load(path)
         else:
-            model.fit(X, y, **extra).save(path)
+            model.fit(X, y, **extra).save(path, keep_rows=True)
         expected[name] = {"answers": answers(model, X)[:4].tolist()}
         expected[name]["resumed"] = answers(resumed(model, X, y, extra), X)[:4].tolist()
     record.write_text(json.dumps(expected) + "\n")

@@ -82,7 +82,7 @@ class Family(Protocol):
     has_link: bool = False  # the predictor is on another scale than y, so y cannot be centred
     takes_exposure: bool = False
     resists_outliers: bool = False  # a wild y does no harm, and is not refused
-    has_response_limits: bool = True
+    has_response_limits: bool = False  # ``response_limits`` holds for it
     lowest: float = -MAX_MAGNITUDE
     below_lowest: str = "the loss does not allow it"
     slope_note: str = ""  # for readers of a report

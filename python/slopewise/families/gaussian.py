@@ -12,6 +12,7 @@ from slopewise.families.base import Family, Loss, Tally
 @dataclass(frozen=True)
 class Gaussian(Family):
     is_least_squares = True
+    has_response_limits = True
 
     @property
     def name(self) -> str:

@@ -38,6 +38,7 @@ def robust_scale(progress: Progress, middle: float) -> float:
 @dataclass(frozen=True)
 class Huber(Family):
     resists_outliers = True
+    has_response_limits = True
 
     @property
     def name(self) -> str:

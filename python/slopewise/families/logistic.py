@@ -20,7 +20,6 @@ class Logistic(Family):
 
     has_link = True
     resists_outliers = True
-    has_response_limits = False
 
     @property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from slopewise.families.base import Family, Forecast, Loss, Progress, SampledFit
 class Poisson(Family):
     has_link = True
     takes_exposure = True
+    has_response_limits = True
     lowest = 0.0
     below_lowest = "a count cannot be negative"
     slope_note = "The slope acts on the logarithm of the expected count."

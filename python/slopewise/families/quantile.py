@@ -19,7 +19,6 @@ class Quantile(Family):
     level: float
 
     resists_outliers = True
-    has_response_limits = False
 
     def __post_init__(self) -> None:
         fraction("the quantile's level τ", self.level)

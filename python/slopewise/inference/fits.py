@@ -75,6 +75,10 @@ class Fit(Protocol):
         """Which of the ``own`` ones among some features are combinations of the others."""
         ...
 
+    def moves_without(self, clusters: np.ndarray) -> np.ndarray:
+        """For each of these clusters, the estimate less that without it; or zero if that is not known."""
+        ...
+
 
 class SmoothedFit:
     """A penalised fit to one ``column`` of a learner's responses."""
@@ -94,7 +98,7 @@ class SmoothedFit:
         self.response = Response.of(sums, column, counts.distinct)
         self.penalties = converged or smoother.choose(self.response, fixed)
         if counts.grouped and learner.n_clusters >= FEWEST_CLUSTERS - 1:
-            worth = max(counts.effective / self._design_effect(), learner.n_clusters)
+            worth = max(counts.effective / self._restored(self._design_effect()), learner.n_clusters)
             self.response = Response.of(sums, column, min(counts.distinct, worth))
             self.penalties = converged or smoother.choose(self.response, fixed)
         self.estimate = smoother.solve(self.response.cross, self.penalties)
@@ -103,6 +107,15 @@ class SmoothedFit:
         scores = self.learner.scores(self.smoother.solve(self.response.cross, self.penalties), self.column)
         response = Response.of(self.sums, self.column, self.counts.effective)
         return self.smoother.design_effect(response, self.penalties, scores)
+
+    def _restored(self, design_effect: float) -> float:
+        """With the part of the dependence within groups that the learner's blocks no longer show."""
+        seen, n_clusters = self.learner.seen_dependence, self.learner.n_clusters
+        excess = design_effect * n_clusters / (n_clusters - 1) - 1
+        return design_effect + max(excess, 0) * (1 / seen - 1)
+
+    def moves_without(self, clusters: np.ndarray) -> np.ndarray:
+        return self.learner.moves_without(self._centre(self.penalties), clusters)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -172,6 +185,9 @@ class SmoothedFit:
                 deviations *= np.sqrt(unseen) / max(1 - fitted_away, 0.1)
             n_clusters = min(n_clusters, distinct)
             _refuse_too_few(n_clusters, round(distinct), False, n_replicas)
+        if self.counts.grouped and self.learner.seen_dependence < 1:
+            design_effect = self._design_effect()
+            deviations *= np.sqrt(self._restored(design_effect) / design_effect)
         self._restore_unseen_variance(deviations)
         dof = 1 / (1 / (n_clusters - 1) + 1 / (n_replicas or np.inf))
         return Draws(centre.coefficients, deviations, dof, n_replicas is not None)
@@ -206,6 +222,9 @@ class UnsmoothedFit:
 
     def reproduced(self, features: np.ndarray, own: np.ndarray) -> np.ndarray:
         return np.zeros(own.sum(), dtype=bool)
+
+    def moves_without(self, clusters: np.ndarray) -> np.ndarray:
+        return np.zeros((len(clusters), len(self.estimate)))
 
     @property
     def centre(self) -> Centre:

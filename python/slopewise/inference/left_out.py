@@ -42,6 +42,10 @@ class Hat:
         self.features = (frame.features - centring) * self.roots[:, None]
         self.pulled = self.features @ inverse
 
+    @property
+    def leverages(self) -> np.ndarray:
+        return np.einsum("ij,ij->i", self.pulled, self.features)
+
     def _complement(self, sets: np.ndarray, slack: float) -> np.ndarray:
         return (1 + slack) * np.eye(sets.shape[1]) - self.pulled[sets] @ self.features[sets].mT
 
@@ -53,8 +57,7 @@ class Hat:
     def standardised(self, residuals: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
         """Left-out residuals, scaled to the variance of the noise. Rows in no set are left out one by one."""
         slack = 1e-9
-        leverages = np.einsum("ij,ij->i", self.pulled, self.features)
-        variances = (1 - leverages).clip(slack)
+        variances = (1 - self.leverages).clip(slack)
         for sets in members:
             variances[sets] = abs(np.linalg.inv(self._complement(sets, slack)).diagonal(axis1=1, axis2=2))
         return self.left_out(residuals, members, slack) / np.sqrt(variances)

@@ -87,7 +87,12 @@ class Sampled:
 
         def left_out() -> np.ndarray:
             hat = Hat(frame, centring, fit.inverse, FADED if self.halflife else 1)
-            return hat.standardised(observed - level - fitted, self._left_out_together(frame, repeats))
+            residuals = observed - level - fitted
+            if self.earlier and self.grouped and self.statistics.n_rows <= SIZE:
+                # The sample would be complete, had its first rows been saved. Their blocks stand in for them.
+                moves = np.einsum("ij,ij->i", frame.features - centring, fit.moves_without(frame.clusters))
+                return (residuals + moves) / np.sqrt(1 + hat.leverages)
+            return hat.standardised(residuals, self._left_out_together(frame, repeats))
 
         spent = sum(fit.goodness.edf.values()) / fit.counts.rows
         noise = self.family.noise(SampledFit(observed, fitted + level + frame.offsets, spent, left_out))

@@ -155,6 +155,15 @@ class Learner(Protocol):
         """Vectors whose mean outer product estimates the covariance of ``centre``, or of ``estimate``."""
         ...
 
+    @property
+    def seen_dependence(self) -> float:
+        """The share of the covariance between a cluster's rows that ``scores`` and ``draws`` still see."""
+        return 1.0
+
+    def moves_without(self, centre: Centre, clusters: np.ndarray) -> np.ndarray:
+        """For each of these clusters, the fit less the fit without it; or zero if that is not known."""
+        return np.zeros((len(clusters), len(centre.coefficients)))
+
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> object:
         """What a model file may hold of it: something that gives no row away, and loads as a learner.
 

@@ -17,6 +17,8 @@ from slopewise.learners.block import Block
 from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
 from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
 
+FEWEST_AT_HOME = 0.5  # a share; to make up for less would mostly amplify noise
+
 
 def most_blocks(n_unknowns: int) -> int:
     """Wide models keep fewer blocks, so that their state stays near a gigabyte."""
@@ -30,7 +32,8 @@ class Blocks(Learner):
     are too many; then they are ``folded``, and a cluster's bucket is its number modulo that of the blocks.
 
     Blocks that were saved without their rows are ``coarsened``: some were joined, and ``homes`` then says
-    which bucket's block another bucket's rows go to.
+    which bucket's block another bucket's rows go to. Some were divided, which left the weight ``strayed`` in
+    other blocks than its buckets'.
     """
 
     family: Family
@@ -44,6 +47,7 @@ class Blocks(Learner):
     tally: np.ndarray = field(default_factory=lambda: np.array(Tally()))
     coarsened: bool = False
     homes: dict[int, int] = field(default_factory=dict)
+    strayed: float = 0.0
 
     @property
     def _n_unknowns(self) -> int:
@@ -138,8 +142,15 @@ class Blocks(Learner):
         # Only a half-life leaves too many, and then the oldest weigh next to nothing.
         while len(serial) > self._most:
             serial[:2] = [serial[0].joined(serial[1], self.halflife)]
-        tally = sums[1].sum(0) + Tally(*self.tally.tolist()).faded(forgetting_factor(self.halflife, n_rows))
-        return replace(self, serial=tuple(serial), keyed=keyed, seen=self.seen + n_rows, tally=tally)
+        left = forgetting_factor(self.halflife, n_rows)
+        return replace(
+            self,
+            serial=tuple(serial),
+            keyed=keyed,
+            seen=self.seen + n_rows,
+            tally=sums[1].sum(0) + Tally(*self.tally.tolist()).faded(left),
+            strayed=left * self.strayed,
+        )
 
     def merged(self, other: Self) -> Self:
         first, second = self, other
@@ -160,6 +171,7 @@ class Blocks(Learner):
             tally=self.tally + other.tally,
             coarsened=self.coarsened or other.coarsened,
             homes=their_homes | self.homes,
+            strayed=self.strayed + other.strayed,
         )
         return both._with_room(0)
 
@@ -240,6 +252,23 @@ class Blocks(Learner):
         moves = self._moves(centre)
         return (moves.mean(0) - moves) * np.sqrt(len(moves) - 1)
 
+    @property
+    def _share_at_home(self) -> float:
+        return 1 - self.strayed / Tally(*self.tally.tolist()).weight if self.strayed else 1.0
+
+    @property
+    def seen_dependence(self) -> float:
+        """Two rows of a cluster share a block if both are at home."""
+        return max(self._share_at_home, FEWEST_AT_HOME) ** 2
+
+    def moves_without(self, centre: Centre, clusters: np.ndarray) -> np.ndarray:
+        live = (key for key in sorted(self.keyed) if self.keyed[key].weight > 0)
+        place_of = {key: place for place, key in enumerate(live)}
+        keys = clusters.astype(np.int64) % self._most if self.folded else clusters.astype(np.int64)
+        places = [place_of.get(self.homes.get(key, key), -1) for key in keys.tolist()]
+        moves = self._moves(centre) / max(self._share_at_home, FEWEST_AT_HOME)
+        return np.vstack([moves, np.zeros(moves.shape[1])])[places]
+
     # Blocks that a model file may hold
 
     def _members(self) -> list[coarsening.Member]:
@@ -262,6 +291,17 @@ class Blocks(Learner):
             homes={bucket: own.buckets[0] for own in members for bucket in own.buckets[1:]},
         )
 
+    def _divided(
+        self,
+        members: list[coarsening.Member],
+        fewest: int,
+        n_features: int | None,
+        random: np.random.Generator,
+    ) -> Self:
+        members, stays = coarsening.divided(members, self._n_unknowns, fewest, n_features, random)
+        strayed = (1 - stays * self._share_at_home) * Tally(*self.tally.tolist()).weight
+        return replace(self._of_members(members), strayed=strayed)
+
     @property
     def _turns(self) -> coarsening.Turns:
         usual_span = min(2 ** (self.seen // self._most).bit_length(), longest_run(self.halflife))
@@ -273,9 +313,7 @@ class Blocks(Learner):
             return self
         # The latest rows are not resampled apart, or the next file's covariance would give them away.
         members = coarsening.joined(self._members(), self._turns)
-        random = np.random.default_rng(self.seen)
-        members = coarsening.divided(members, self._n_unknowns, 1, None, random)
-        return replace(self._of_members(members), coarsened=False)
+        return replace(self._divided(members, 1, None, np.random.default_rng(self.seen)), coarsened=False)
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> "PackedBlocks":
         blocks = self._in_buckets()
@@ -283,8 +321,7 @@ class Blocks(Learner):
         if not self.coarsened:
             members = coarsening.without_lone_rows(members)
         members = coarsening.joined(members, self._turns, self.n_features)
-        members = coarsening.divided(members, self._n_unknowns, coarsening.FEWEST, self.n_features, random)
-        blocks = replace(blocks._of_members(members), coarsened=True)
+        blocks = replace(blocks._divided(members, coarsening.FEWEST, self.n_features, random), coarsened=True)
 
         def moves(column: int) -> tuple[Centre, np.ndarray]:
             return (own := centre(column)), blocks._moves(own)

@@ -128,9 +128,12 @@ def _halves(member: Member, n_unknowns: int, random: np.random.Generator) -> lis
 
 def divided(
     members: list[Member], n_unknowns: int, fewest: int, n_features: int | None, random: np.random.Generator
-) -> list[Member]:
-    """Where blocks are too few to resample, halves the heaviest by stand-ins, down to ``fewest`` rows."""
-    members = list(members)
+) -> tuple[list[Member], float]:
+    """Where blocks are too few to resample, halves the heaviest by stand-ins, down to ``fewest`` rows.
+
+    Also gives the share of the weight that stays in the block of its own bucket.
+    """
+    members, stays = list(members), 1.0
     for _ in range(2 * ENOUGH_BLOCKS):
         weights = np.array([member.block.weight for member in members])
         if kish_count(weights) >= ENOUGH_BLOCKS:
@@ -140,5 +143,7 @@ def divided(
         place = next((own for own in heavy if _can_be_divided(members[own], fewest, n_features)), None)
         if place is None:
             break
+        if members[place].buckets:
+            stays *= 1 - weights[place] / weights.sum() / 2
         members[place : place + 1] = _halves(members[place], n_unknowns, random)
-    return members
+    return members, stays

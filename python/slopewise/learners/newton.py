@@ -196,7 +196,7 @@ class Newton(Learner):
             mixture = random.standard_normal(others.shape[1]) * np.sqrt(FEWEST_SAVED_ROWS / self.point[-1])
             kept = signs + others @ mixture
         # The replicas in an orthonormal basis that starts with the direction to keep.
-        triangle = np.linalg.qr(np.column_stack([kept, self.replicas.T]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.column_stack([kept, self.replicas.T]), mode="r"))
         triangle[0] *= np.sign(triangle[0, 0])
         basis = orthonormalised(np.column_stack([signs, random.standard_normal(self.replicas.T.shape)]))
         return triangle[:, 1:].T @ basis.T

@@ -153,7 +153,8 @@ class Stream(Generic[Kept]):
     def closed(self, design: Design) -> Self:
         """A stream that keeps nothing of this one's rows but their number."""
         buffer = Buffer.of(ModelFrame.empty(0, design.size, self.n_responses))
-        return replace(self, design=design, phase="closed", bounds=[], buffer=buffer, statistics=None)
+        unbounded = [np.inf] * len(self.bounds)
+        return replace(self, design=design, phase="closed", bounds=unbounded, buffer=buffer, statistics=None)
 
     def refuse_if_closed(self) -> None:
         if self.phase == "closed":
