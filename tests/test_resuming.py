@@ -88,7 +88,7 @@ def test_every_stream_past_its_warm_up_goes_on_much_as_if_unbroken(case, reloade
 
 @pytest.mark.parametrize("name", ["from-12", "serial-60", "subjects-12", "sgd-serial"])
 def test_bands_and_intervals_outlast_cycles_of_load_one_row_save(name):
-    resumed, unbroken = resuming.study(resuming.CASES[name], cycles=90, runs=6)
+    resumed, unbroken = resuming.study(resuming.CASES[name], cycles=90, runs=24)
     risk, pointwise, _, band_width, new_responses, _ = resumed / np.where(unbroken > 0, unbroken, 1)
     assert risk < 1.1
     assert pointwise > 0.95

@@ -151,6 +151,7 @@ def _learner(learner: Any, learned: Fields, responses: tuple[int, ...]) -> Recor
         tally=_tally(old["tally"]),
         coarsened=False,
         homes={},
+        strayed={},
         **_taken(old, "halflife", "span", "folded", "seen"),
     )
 

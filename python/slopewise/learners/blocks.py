@@ -1,5 +1,6 @@
 """The exact learner: cross-products kept by block, with the delete-one-block jackknife for draws."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from slopewise.learners.block import Block
 from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
 from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
 
-FEWEST_AT_HOME = 0.5  # a share; to make up for less would mostly amplify noise
+FEWEST_AT_HOME = 0.4  # a share; to make up for less would mostly amplify noise
 
 
 def most_blocks(n_unknowns: int) -> int:
@@ -32,8 +33,8 @@ class Blocks(Learner):
     are too many; then they are ``folded``, and a cluster's bucket is its number modulo that of the blocks.
 
     Blocks that were saved without their rows are ``coarsened``: some were joined, and ``homes`` then says
-    which bucket's block another bucket's rows go to. Some were divided, which left the weight ``strayed`` in
-    other blocks than its buckets'.
+    which bucket's block another bucket's rows go to. Some were halved, and ``strayed`` says how much of each
+    one's weight then came from other buckets.
     """
 
     family: Family
@@ -47,7 +48,7 @@ class Blocks(Learner):
     tally: np.ndarray = field(default_factory=lambda: np.array(Tally()))
     coarsened: bool = False
     homes: dict[int, int] = field(default_factory=dict)
-    strayed: float = 0.0
+    strayed: dict[int, float] = field(default_factory=dict)
 
     @property
     def _n_unknowns(self) -> int:
@@ -149,7 +150,7 @@ class Blocks(Learner):
             keyed=keyed,
             seen=self.seen + n_rows,
             tally=sums[1].sum(0) + Tally(*self.tally.tolist()).faded(left),
-            strayed=left * self.strayed,
+            strayed={key: left * weight for key, weight in self.strayed.items()},
         )
 
     def merged(self, other: Self) -> Self:
@@ -162,6 +163,9 @@ class Blocks(Learner):
             for bucket, home in other.homes.items()
             if bucket not in first.keyed
         }
+        strayed = defaultdict(float, self.strayed)
+        for key, weight in other.strayed.items():
+            strayed[self.homes.get(key, key)] += weight
         both = replace(
             first,
             serial=tuple(self._regrouped(self.serial + other.serial, span)),
@@ -171,7 +175,7 @@ class Blocks(Learner):
             tally=self.tally + other.tally,
             coarsened=self.coarsened or other.coarsened,
             homes=their_homes | self.homes,
-            strayed=self.strayed + other.strayed,
+            strayed=dict(strayed),
         )
         return both._with_room(0)
 
@@ -254,19 +258,19 @@ class Blocks(Learner):
 
     @property
     def _share_at_home(self) -> float:
-        return 1 - self.strayed / Tally(*self.tally.tolist()).weight if self.strayed else 1.0
+        return max(1 - sum(self.strayed.values()) / self._weights.sum(), FEWEST_AT_HOME)
 
     @property
     def seen_dependence(self) -> float:
         """Two rows of a cluster share a block if both are at home."""
-        return max(self._share_at_home, FEWEST_AT_HOME) ** 2
+        return self._share_at_home**2
 
     def moves_without(self, centre: Centre, clusters: np.ndarray) -> np.ndarray:
         live = (key for key in sorted(self.keyed) if self.keyed[key].weight > 0)
         place_of = {key: place for place, key in enumerate(live)}
         keys = clusters.astype(np.int64) % self._most if self.folded else clusters.astype(np.int64)
         places = [place_of.get(self.homes.get(key, key), -1) for key in keys.tolist()]
-        moves = self._moves(centre) / max(self._share_at_home, FEWEST_AT_HOME)
+        moves = self._moves(centre) / self._share_at_home
         return np.vstack([moves, np.zeros(moves.shape[1])])[places]
 
     # Blocks that a model file may hold
@@ -276,10 +280,12 @@ class Blocks(Learner):
         buckets = {key: [key] for key in self.keyed}
         for bucket, home in self.homes.items():
             buckets[home].append(bucket)
-        keyed = [(self.keyed[key], tuple(buckets[key])) for key in sorted(self.keyed)]
+        keyed = [
+            (self.keyed[key], tuple(buckets[key]), self.strayed.get(key, 0.0)) for key in sorted(self.keyed)
+        ]
         return [
-            coarsening.Member(block.at(self.seen, self.halflife), own)
-            for block, own in [*keyed, *((block, ()) for block in self.serial)]
+            coarsening.Member(block.at(self.seen, self.halflife), own, strayed)
+            for block, own, strayed in [*keyed, *((block, (), 0.0) for block in self.serial)]
             if block.weight > 0
         ]
 
@@ -289,18 +295,8 @@ class Blocks(Learner):
             serial=tuple(own.block for own in members if not own.buckets),
             keyed={own.buckets[0]: own.block for own in members if own.buckets},
             homes={bucket: own.buckets[0] for own in members for bucket in own.buckets[1:]},
+            strayed={own.buckets[0]: own.strayed for own in members if own.buckets and own.strayed},
         )
-
-    def _divided(
-        self,
-        members: list[coarsening.Member],
-        fewest: int,
-        n_features: int | None,
-        random: np.random.Generator,
-    ) -> Self:
-        members, stays = coarsening.divided(members, self._n_unknowns, fewest, n_features, random)
-        strayed = (1 - stays * self._share_at_home) * Tally(*self.tally.tolist()).weight
-        return replace(self._of_members(members), strayed=strayed)
 
     @property
     def _turns(self) -> coarsening.Turns:
@@ -313,7 +309,10 @@ class Blocks(Learner):
             return self
         # The latest rows are not resampled apart, or the next file's covariance would give them away.
         members = coarsening.joined(self._members(), self._turns)
-        return replace(self._divided(members, 1, None, np.random.default_rng(self.seen)), coarsened=False)
+        random = np.random.default_rng(self.seen)
+        enough = coarsening.ENOUGH_OF_CLUSTERS if self.keyed else coarsening.ENOUGH_BLOCKS
+        members = coarsening.divided(members, self._n_unknowns, 1, None, random, enough)
+        return replace(self._of_members(members), coarsened=False)
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> "PackedBlocks":
         blocks = self._in_buckets()
@@ -321,7 +320,8 @@ class Blocks(Learner):
         if not self.coarsened:
             members = coarsening.without_lone_rows(members)
         members = coarsening.joined(members, self._turns, self.n_features)
-        blocks = replace(blocks._divided(members, coarsening.FEWEST, self.n_features, random), coarsened=True)
+        members = coarsening.divided(members, self._n_unknowns, coarsening.FEWEST, self.n_features, random)
+        blocks = replace(blocks._of_members(members), coarsened=True)
 
         def moves(column: int) -> tuple[Centre, np.ndarray]:
             return (own := centre(column)), blocks._moves(own)

@@ -12,17 +12,23 @@ from slopewise.learners.stand_ins import stand_in_rows
 from slopewise.learners.sums import kish_count
 
 ENOUGH_BLOCKS = 16  # for a jackknife. Fewer are divided.
+ENOUGH_OF_CLUSTERS = 7  # blocks for one fit, since halving them hides dependence
 LARGEST_DIVIDED = 20_000  # rows, which all have to be made up
 
 
 class Member(NamedTuple):
-    """A block, and the buckets of clusters whose rows it takes. A serial block has none."""
+    """A block, and the buckets of clusters whose rows it takes. A serial block has none.
+
+    Of its weight, ``strayed`` came from the rows of other buckets when a block was halved.
+    """
 
     block: Block
     buckets: tuple[int, ...]
+    strayed: float = 0.0
 
     def joined(self, other: Self) -> Self:
-        return type(self)(self.block.joined(other.block), self.buckets + other.buckets)
+        block = self.block.joined(other.block)
+        return type(self)(block, self.buckets + other.buckets, self.strayed + other.strayed)
 
 
 class Turns(NamedTuple):
@@ -112,7 +118,7 @@ def _can_be_divided(member: Member, fewest: int, n_features: int | None) -> bool
 
 
 def _halves(member: Member, n_unknowns: int, random: np.random.Generator) -> list[Member]:
-    block, buckets = member
+    block, buckets, strayed = member
     n_rows = round(block.effective_rows)
     rows = stand_in_rows(block.matrix, n_rows, n_unknowns, random)
     some = rows[: len(rows) // 2]
@@ -120,30 +126,31 @@ def _halves(member: Member, n_unknowns: int, random: np.random.Generator) -> lis
     first = some.T @ some + share * (block.matrix - rows.T @ rows)
     counted = n_rows // 2 / n_rows
     cut = len(buckets) // 2
+    strayed = (block.weight + strayed) / 2  # half of the rows that were at home land in the other half
     return [
-        Member(block.part(first, counted), buckets[:cut]),
-        Member(block.part(block.matrix - first, 1 - counted), buckets[cut:]),
+        Member(block.part(first, counted), buckets[:cut], counted * strayed),
+        Member(block.part(block.matrix - first, 1 - counted), buckets[cut:], (1 - counted) * strayed),
     ]
 
 
 def divided(
-    members: list[Member], n_unknowns: int, fewest: int, n_features: int | None, random: np.random.Generator
-) -> tuple[list[Member], float]:
-    """Where blocks are too few to resample, halves the heaviest by stand-ins, down to ``fewest`` rows.
-
-    Also gives the share of the weight that stays in the block of its own bucket.
-    """
-    members, stays = list(members), 1.0
+    members: list[Member],
+    n_unknowns: int,
+    fewest: int,
+    n_features: int | None,
+    random: np.random.Generator,
+    enough: int = ENOUGH_BLOCKS,
+) -> list[Member]:
+    """Where blocks are too few to resample, halves the heaviest by stand-ins, down to ``fewest`` rows."""
+    members = list(members)
     for _ in range(2 * ENOUGH_BLOCKS):
         weights = np.array([member.block.weight for member in members])
-        if kish_count(weights) >= ENOUGH_BLOCKS:
+        if kish_count(weights) >= enough:
             break
         # Halving a light block would add next to nothing.
         heavy = [place for place in np.argsort(-weights).tolist() if weights[place] > weights.sum() / 32]
         place = next((own for own in heavy if _can_be_divided(members[own], fewest, n_features)), None)
         if place is None:
             break
-        if members[place].buckets:
-            stays *= 1 - weights[place] / weights.sum() / 2
         members[place : place + 1] = _halves(members[place], n_unknowns, random)
-    return members, stays
+    return members

@@ -101,7 +101,7 @@ proptest! {
     }
 
     #[test]
-    fn pouring_is_filling_a_table_and_summing_it(seed: u64, n in 20..2500_usize, p in 1..20_usize, cut in 1..20_usize, by_column: bool) {
+    fn fused_accumulation_is_filling_a_frame_and_summing_it(seed: u64, n in 20..2500_usize, p in 1..20_usize, cut in 1..20_usize, by_column: bool) {
         let source = table(seed, n, p);
         let mut curves = Array2::zeros((n, p).set_f(by_column));
         curves.assign(&source.slice(s![.., LEADING..LEADING + p]));
@@ -114,7 +114,7 @@ proptest! {
         let (parts, centring, edges, picks) = (ColumnBlocks::new(parts, n).unwrap(), vec![0.1; p + 1], [0, cut, n], [0, 7, n - 1]);
         let fused = moments::fused_moments(&parts, (&centring, p), &edges, &picks, 2).unwrap();
         let (squared, order) = (Expander::at(Loss::Squared, &[]), (0..n).collect::<Vec<_>>());
-        prop_assert_eq!(fused.blocks, moments::block_moments(rows(&source, &centring), squared, &order, &edges, 1).unwrap());
+        prop_assert_eq!(fused.blocks, moments::block_moments(rows(&source, &centring), squared, &order, &edges, true, 1).unwrap());
         assert_close(&fused.picked, &source.select(Axis(0), &picks));
         prop_assert_eq!(fused.peaks[1], curves.fold(0.0, |top, value| value.abs().max(top)));
     }
@@ -229,7 +229,7 @@ proptest! {
         let table = table(seed, n, p);
         let (mut moments, mut point) = (vec![0.0; (p + 1) * (p + 1)], Array1::zeros(p + 2));
         let (mut replicas, ridge) = (Array2::zeros((p, 9)), vec![0.0; p * p]);
-        let state = newton::State { moments: &mut moments, point: point.as_slice_mut().unwrap(), replicas: replicas.as_slice_mut().unwrap(), tally: &mut [0.0; 5] };
+        let state = newton::State { moments: &mut moments, point: point.as_slice_mut().unwrap(), replicas: replicas.as_slice_mut().unwrap(), tally: &mut Default::default() };
         let settings = newton::Settings { loss: Loss::Squared, ridge: &ridge, tile: n, retention: 1.0, seed, threads: 1 };
         newton::advance(state, rows(&table, &vec![0.0; p + 1]), &settings).unwrap();
         let features = table.slice(s![.., LEADING..LEADING + p]);
