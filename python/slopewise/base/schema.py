@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -28,9 +29,13 @@ class Packed(Protocol):
     def unpacked(self) -> object: ...
 
 
+@cache
+def _field_names(cls: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
+
+
 def field_values(instance: object) -> dict[str, object]:
-    assert dataclasses.is_dataclass(instance)
-    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    return {name: getattr(instance, name) for name in _field_names(cast(type, type(instance)))}
 
 
 def tagged(tag: str) -> Callable[[_Class], _Class]:
@@ -89,6 +94,10 @@ def encode(value: object, arrays: Arrays) -> Json:
     """The value as JSON. Its arrays go to ``arrays``, and are referred to by their places there."""
     if value is None or type(value) in (bool, int, str):
         return cast(Json, value)
+    if tag := _TAGS.get(type(value)):
+        value = Record(tag, _fields_of(value))
+    if isinstance(value, Record):
+        return {"object": [value.tag, {name: encode(own, arrays) for name, own in value.fields.items()}]}
 
     def each(items: Iterable[object]) -> list[Json]:
         return [encode(item, arrays) for item in items]
@@ -101,10 +110,6 @@ def encode(value: object, arrays: Arrays) -> Json:
         return value if math.isfinite(value) else {"float": repr(value)}
     if isinstance(value, int | str):
         return value
-    if tag := _TAGS.get(type(value)):
-        value = Record(tag, _fields_of(value))
-    if isinstance(value, Record):
-        return {"object": [value.tag, dict(zip(value.fields, each(value.fields.values()), strict=True))]}
     if isinstance(value, list):
         return each(value)
     if isinstance(value, tuple | range):
