@@ -52,6 +52,11 @@ def subjects_in_turn(n, rng):
     return X[order], y[order], {"groups": extra["groups"][order]}
 
 
+def weighted_subjects(n, rng):
+    X, y, extra = subjects(n, rng)
+    return X, y, extra | {"sample_weight": rng.lognormal(0, 1, n)}
+
+
 def sites(n, rng):
     """Subjects who each belong to one of three sites. The sites have no effect."""
     X, y, extra = subjects(n, rng, 90)
@@ -99,6 +104,7 @@ CASES = {
     "few-subjects-12": Case(partial(subjects, count=12), 12),
     "many-subjects-12": Case(partial(subjects, count=100), 12),
     "subjects-in-turn-12": Case(subjects_in_turn, 12),
+    "weighted-subjects-60": Case(weighted_subjects, 60),
     "subjects-600": Case(subjects, 600),
     "sites": Case(sites, 200, parameters={"grid": None, "terms": LEVELS}),
     "gappy": Case(gappy, 40),
@@ -110,6 +116,7 @@ CASES = {
     "sgd-half-life": Case(independent, 500, SGD, {"halflife": 100}),
     "sgd-poisson": Case(counts, 600, SGD, {"loss": "poisson"}),
     "sgd-huber": Case(independent, 600, SGD, {"loss": "huber"}),
+    "sgd-grouped-huber": Case(weighted_subjects, 700, SGD, {"loss": "huber"}),
     "sgd-quantile": Case(independent, 600, SGD, {"loss": sw.Quantile(0.8)}),
     "sgd-classes": Case(classes, 600, sw.FunctionalSGDClassifier),
     "sgd-grouped-classes": Case(grouped_classes, 600, sw.FunctionalSGDClassifier),

@@ -1,6 +1,7 @@
 """A stream goes on learning from a file that holds none of its rows."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -57,6 +58,22 @@ def test_levels_and_responses_with_gaps_go_on_too(kind, grouped, reloaded):
         assert (
             0.75 < width(model.band(term=term, response=1)) / width(whole.band(term=term, response=1)) < 1.3
         )
+
+
+@pytest.mark.parametrize("loss", ["huber", sw.Quantile(0.8), "poisson", "logistic"], ids=str)
+def test_rows_of_next_to_no_curvature_do_not_widen_bands_when_blocks_are_halved(loss, reloaded):
+    rng = np.random.default_rng(0)
+    X, y = days(900)
+    X, y = X[:, ::4], y + 0.1 * rng.standard_cauchy(900)
+    y = {"poisson": rng.poisson(np.exp(X[:, 2].clip(-4, 2))), "logistic": y > 0}.get(loss, y)
+    # Uneven weights leave few blocks, so that these are halved.
+    weights, groups = rng.lognormal(0, 1.2, 900), rng.integers(30, size=900)
+    extra = {"classes": [False, True]} if loss == "logistic" else {}
+    make = sw.FunctionalSGDClassifier if extra else partial(sw.FunctionalSGDRegressor, loss=loss)
+    model, whole = make(), make().partial_fit(X, y, weights, groups, **extra)
+    for rows in np.split(np.arange(900), range(600, 900, 30)):
+        model = reloaded(model.partial_fit(X[rows], y[rows], weights[rows], groups[rows], **extra))
+    assert 0.6 < width(model.band()) / width(whole.band()) < 1.6
 
 
 def test_later_rows_still_choose_the_basis(reloaded):

@@ -16,6 +16,7 @@ from slopewise.learners import coarsening, pooling
 from slopewise.learners.base import Batch, BlockSums, Centre, Fused, Learner, indices
 from slopewise.learners.block import Block
 from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
+from slopewise.learners.stand_ins import StandIns
 from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
 
 FEWEST_AT_HOME = 0.4  # a share; to make up for less would mostly amplify noise
@@ -309,9 +310,9 @@ class Blocks(Learner):
             return self
         # The latest rows are not resampled apart, or the next file's covariance would give them away.
         members = coarsening.joined(self._members(), self._turns)
-        random = np.random.default_rng(self.seen)
+        stand_ins = StandIns(self.sums, np.random.default_rng(self.seen))
         enough = coarsening.ENOUGH_OF_CLUSTERS if self.keyed else coarsening.ENOUGH_BLOCKS
-        members = coarsening.divided(members, self._n_unknowns, 1, None, random, enough)
+        members = coarsening.divided(members, stand_ins, 1, None, enough)
         return replace(self._of_members(members), coarsened=False)
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> "PackedBlocks":
@@ -320,7 +321,7 @@ class Blocks(Learner):
         if not self.coarsened:
             members = coarsening.without_lone_rows(members)
         members = coarsening.joined(members, self._turns, self.n_features)
-        members = coarsening.divided(members, self._n_unknowns, coarsening.FEWEST, self.n_features, random)
+        members = coarsening.divided(members, StandIns(self.sums, random), coarsening.FEWEST, self.n_features)
         blocks = replace(blocks._of_members(members), coarsened=True)
 
         def moves(column: int) -> tuple[Centre, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise.base.limits import FEWEST_SAVED_ROWS as FEWEST
 from slopewise.learners.block import Block
-from slopewise.learners.stand_ins import stand_in_rows
+from slopewise.learners.stand_ins import StandIns
 from slopewise.learners.sums import kish_count
 
 ENOUGH_BLOCKS = 16  # for a jackknife. Fewer are divided.
@@ -117,10 +117,10 @@ def _can_be_divided(member: Member, fewest: int, n_features: int | None) -> bool
     )
 
 
-def _halves(member: Member, n_unknowns: int, random: np.random.Generator) -> list[Member]:
+def _halves(member: Member, stand_ins: StandIns) -> list[Member]:
     block, buckets, strayed = member
     n_rows = round(block.effective_rows)
-    rows = stand_in_rows(block.matrix, n_rows, n_unknowns, random)
+    rows = stand_ins.of(block)
     some = rows[: len(rows) // 2]
     share = len(some) / len(rows)
     first = some.T @ some + share * (block.matrix - rows.T @ rows)
@@ -135,10 +135,9 @@ def _halves(member: Member, n_unknowns: int, random: np.random.Generator) -> lis
 
 def divided(
     members: list[Member],
-    n_unknowns: int,
+    stand_ins: StandIns,
     fewest: int,
     n_features: int | None,
-    random: np.random.Generator,
     enough: int = ENOUGH_BLOCKS,
 ) -> list[Member]:
     """Where blocks are too few to resample, halves the heaviest by stand-ins, down to ``fewest`` rows."""
@@ -152,5 +151,5 @@ def divided(
         place = next((own for own in heavy if _can_be_divided(members[own], fewest, n_features)), None)
         if place is None:
             break
-        members[place : place + 1] = _halves(members[place], n_unknowns, random)
+        members[place : place + 1] = _halves(members[place], stand_ins)
     return members

@@ -4,8 +4,13 @@ Given their sums, rows that are independent and Gaussian are a uniformly random 
 of those sums. So a fresh rotation can stand in for them, and tells nothing that the sums did not.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
+
+from slopewise.learners.block import Block
+from slopewise.learners.sums import Sums
 
 ROUNDING = 1e-14  # the share of a column's sum of squares below which what is left of it counts as nothing
 
@@ -47,6 +52,25 @@ def stand_in_rows(
     if has_constant:
         directions -= directions.mean(0)
     return level / np.sqrt(n_rows) + orthonormalised(directions) @ root
+
+
+class StandIns(NamedTuple):
+    """Makes up the rows of some blocks that add up to ``total``."""
+
+    total: Sums
+    random: np.random.Generator
+
+    def of(self, block: Block) -> np.ndarray:
+        total, n_unknowns = self.total, self.total.n_unknowns
+        rows = stand_in_rows(block.matrix, round(block.effective_rows), n_unknowns, self.random)
+        like_blocks = total.tally.weight / block.weight
+        dispersion = total.family.dispersion(total.tally, like_blocks * block.support[0], 0)
+        if dispersion is not None:
+            # A row with next to no curvature has a vast working response, which a rotation would pass on to
+            # rows that count. So these responses are drawn from the model.
+            fitted = rows[:, :n_unknowns] @ np.linalg.lstsq(total.gram, total.cross(0))[0]
+            rows[:, n_unknowns] = self.random.normal(fitted, np.sqrt(dispersion))
+        return rows
 
 
 def orthonormalised(columns: np.ndarray) -> np.ndarray:
