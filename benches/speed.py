@@ -249,7 +249,12 @@ def upkeep():
             )
             compare(f"{name}: simultaneous band", lambda m=model: m.band(simultaneous=True), {})
             compare(f"{name}: predict_interval, 100,000 rows", lambda m=model: m.predict_interval(X), {})
-            compare(f"{name}: save", lambda m=model, path=path: m.save(path), {})
+            compare(f"{name}: save again", lambda m=model, path=path: m.save(path), {})
+            compare(
+                f"{name}: a row, then save",
+                lambda m=model, path=path: m.partial_fit(*sw.datasets.simulate(1)).save(path),
+                {},
+            )
             compare(f"{name}: load {path.stat().st_size / 1e6:.1f} MB", lambda path=path: sw.load(path), {})
     ours, peer = (
         lambda code=code: subprocess.run([sys.executable, "-c", code], check=True)

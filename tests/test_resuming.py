@@ -128,6 +128,17 @@ def test_a_year_of_daily_saves_gives_the_unbroken_slope_and_like_intervals(reloa
     assert np.mean(model.novelty(X[377:] + 8) > model.novelty_threshold()) > 0.95
 
 
+@pytest.mark.parametrize("groups", [np.zeros(200), np.arange(200) // 100, (np.arange(200) - 180).clip(0)])
+def test_a_group_that_is_most_of_the_data_does_not_widen_prediction_intervals(groups, reloaded):
+    (X, y), model = days(200), sw.FunctionalRegressor()
+    for rows in np.split(np.arange(200), range(60, 200, 10)):
+        model = reloaded(model.partial_fit(X[rows], y[rows], groups=groups[rows]))
+    whole = sw.FunctionalRegressor().fit(X, y, groups=groups)
+    assert np.ptp(model.predict_interval(X[:1])) == pytest.approx(
+        np.ptp(whole.predict_interval(X[:1])), rel=0.15
+    )
+
+
 def test_prediction_intervals_follow_the_noise_of_the_rows_that_come_later(reloaded):
     (X, y), (later, responses) = days(1000, noise=0.1), days(42_000, seed=1, noise=1)
     model = reloaded(sw.FunctionalRegressor().fit(X, y)).partial_fit(later[:40_000], responses[:40_000])

@@ -9,6 +9,7 @@ from slopewise.families.base import SampledFit
 from slopewise.inference.fits import Fit
 from slopewise.inference.left_out import Hat, members_by_size
 from slopewise.inference.novelty import Metric, Novelty
+from slopewise.learners.base import LARGEST_LEFT_OUT
 from slopewise.learners.digest import Digest, Mixture, Spread
 from slopewise.learners.forgetting import effective_rows, share_of_first
 from slopewise.learners.repeats import independent_count, measurements
@@ -72,7 +73,9 @@ class Sampled:
         if not (self.statistics.sample.is_complete and self.family.is_least_squares and not self.halflife):
             return []
         labels = np.unique(frame.clusters, return_inverse=True)[1] if self.grouped else repeats
-        return [sets for sets in members_by_size(labels) if 1 < sets.shape[1] <= len(frame) / 3]
+        return [
+            sets for sets in members_by_size(labels) if 1 < sets.shape[1] <= LARGEST_LEFT_OUT * len(frame)
+        ]
 
     def noise(self, response: int, fit: Fit) -> np.ndarray:
         if not self.family.has_response_limits:
@@ -88,11 +91,12 @@ class Sampled:
         def left_out() -> np.ndarray:
             hat = Hat(frame, centring, fit.inverse, FADED if self.halflife else 1)
             residuals = observed - level - fitted
+            standardised = hat.standardised(residuals, self._left_out_together(frame, repeats))
             if self.earlier and self.grouped and self.statistics.n_rows <= SIZE:
                 # The sample would be complete, had its first rows been saved. Their blocks stand in for them.
                 moves = np.einsum("ij,ij->i", frame.features - centring, fit.moves_without(frame.clusters))
-                return (residuals + moves) / np.sqrt(1 + hat.leverages)
-            return hat.standardised(residuals, self._left_out_together(frame, repeats))
+                return np.where(moves == 0, standardised, (residuals + moves) / np.sqrt(1 + hat.leverages))
+            return standardised
 
         spent = sum(fit.goodness.edf.values()) / fit.counts.rows
         noise = self.family.noise(SampledFit(observed, fitted + level + frame.offsets, spent, left_out))

@@ -10,6 +10,7 @@ from slopewise.data.frame import FrameColumns, ModelFrame
 from slopewise.families.base import Family
 from slopewise.learners.sums import Shift, Sums
 
+LARGEST_LEFT_OUT = 1 / 3  # of the data. A fit without a larger group says little of this one's errors.
 # For some blocks of rows: their cross-products, and a row for each with its tally, and with its support.
 BlockSums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
 

@@ -13,7 +13,7 @@ from slopewise.base.schema import tagged
 from slopewise.data.frame import FrameColumns, ModelFrame, refusal
 from slopewise.families.base import Family, Tally
 from slopewise.learners import coarsening, pooling
-from slopewise.learners.base import Batch, BlockSums, Centre, Fused, Learner, indices
+from slopewise.learners.base import LARGEST_LEFT_OUT, Batch, BlockSums, Centre, Fused, Learner, indices
 from slopewise.learners.block import Block
 from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
 from slopewise.learners.stand_ins import StandIns
@@ -272,6 +272,7 @@ class Blocks(Learner):
         keys = clusters.astype(np.int64) % self._most if self.folded else clusters.astype(np.int64)
         places = [place_of.get(self.homes.get(key, key), -1) for key in keys.tolist()]
         moves = self._moves(centre) / self._share_at_home
+        moves[self._weights > LARGEST_LEFT_OUT * self._weights.sum()] = 0
         return np.vstack([moves, np.zeros(moves.shape[1])])[places]
 
     # Blocks that a model file may hold
