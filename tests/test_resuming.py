@@ -215,3 +215,14 @@ def test_a_warm_up_that_needs_its_rows_says_so_and_still_answers(model, respond,
     assert pickle.dumps(loaded) == before
     np.testing.assert_array_equal(answers(reloaded(loaded), X), answers(model, X))
     assert loaded.fit(X[:200], respond(y[:200])).n_rows_ == 200
+
+
+def test_a_stream_that_is_saved_again_and_again_still_refuses_to_diverge(reloaded):
+    X, y = days(400)
+    model = sw.FunctionalSGDRegressor(step=sw.KernelStep(0.5, 0.05), random_state=0).fit(X[:300], y[:300])
+    with pytest.raises(ValueError, match="diverge"):
+        reloaded(model).partial_fit(300 * X[300:305], y[300:305])
+    for _ in range(300):
+        model = reloaded(model)
+    with pytest.raises(ValueError, match="diverge"):
+        model.partial_fit(300 * X[300:305], y[300:305])

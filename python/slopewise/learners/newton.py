@@ -35,8 +35,8 @@ def cluster_weights(weights: np.ndarray, batch: Batch, halflife: float | None = 
 
 
 def rounded_up(largest: float) -> float:
-    """A bound that serves as well as the largest response, and is not that response."""
-    return float(np.sqrt(2) * 2 ** np.ceil(np.log2(largest))) if largest > 0 else 0.0
+    """The next odd power of √2: it serves as well as the largest response, and rounds to itself."""
+    return float(2 ** (np.ceil(np.log2(largest) - 0.5 - 1e-9) + 0.5)) if largest > 0 else 0.0
 
 
 class Start(NamedTuple):
