@@ -5,22 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Loss, Tally
+from slopewise.families.base import Family, Tally
 
 
 @tagged("family.gaussian")
 @dataclass(frozen=True)
 class Gaussian(Family):
+    name = "squared"
+    loss = "squared", 0.0
     is_least_squares = True
     has_response_limits = True
-
-    @property
-    def name(self) -> str:
-        return "squared"
-
-    @property
-    def loss(self) -> Loss:
-        return "squared", 0.0
 
     def as_numbers(self, responses: np.ndarray) -> np.ndarray:
         return responses

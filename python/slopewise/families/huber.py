@@ -6,7 +6,7 @@ import numpy as np
 
 from slopewise.base.quantiles import weighted_quantile
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Loss, Progress
+from slopewise.families.base import Family, Progress
 
 
 def clipped(responses: np.ndarray) -> np.ndarray:
@@ -37,16 +37,10 @@ def robust_scale(progress: Progress, middle: float) -> float:
 @tagged("family.huber")
 @dataclass(frozen=True)
 class Huber(Family):
+    name = "huber"
+    loss = "huber", 0.0
     resists_outliers = True
     has_response_limits = True
-
-    @property
-    def name(self) -> str:
-        return "huber"
-
-    @property
-    def loss(self) -> Loss:
-        return "huber", 0.0
 
     def pilot(self, responses: np.ndarray) -> np.ndarray:
         return clipped(responses)

@@ -18,12 +18,9 @@ class Logistic(Family):
 
     n_classes: int
 
+    name = "logistic"
     has_link = True
     resists_outliers = True
-
-    @property
-    def name(self) -> str:
-        return "logistic"
 
     @property
     def loss(self) -> Loss:

@@ -6,26 +6,20 @@ import numpy as np
 from scipy import stats
 
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Forecast, Loss, Progress, SampledFit
+from slopewise.families.base import Family, Forecast, Progress, SampledFit
 
 
 @tagged("family.poisson")
 @dataclass(frozen=True)
 class Poisson(Family):
+    name = "poisson"
+    loss = "poisson", 0.0
     has_link = True
     takes_exposure = True
     has_response_limits = True
     lowest = 0.0
     below_lowest = "a count cannot be negative"
     slope_note = "The slope acts on the logarithm of the expected count."
-
-    @property
-    def name(self) -> str:
-        return "poisson"
-
-    @property
-    def loss(self) -> Loss:
-        return "poisson", 0.0
 
     def mean(self, predictors: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(predictors, 700))

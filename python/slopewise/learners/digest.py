@@ -7,14 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from slopewise.base.schema import tagged
-from slopewise.learners.reservoir import SIZE
+from slopewise.learners.reservoir import SIZE, spread
 
 
 def thinned(values: np.ndarray, most: float, seed: int) -> np.ndarray:
     """At most so many of these values, chosen at random, in their order."""
     if len(values) <= math.ceil(most):
         return values
-    return values[np.sort(np.random.default_rng(seed).choice(len(values), math.ceil(most), replace=False))]
+    return values[spread(len(values), math.ceil(most), seed)]
 
 
 class Mixture(NamedTuple):

@@ -14,6 +14,11 @@ from slopewise.base.schema import field_values, tagged
 SIZE = 2_048
 
 
+def spread(count: int, most: int, seed: int = 0) -> np.ndarray:
+    """The places of at most ``most`` of ``count`` rows, in order. Random, to avoid any period in the rows."""
+    return np.sort(np.random.default_rng(seed).choice(count, min(count, most), replace=False))
+
+
 class Table(Protocol):
     def __len__(self) -> int: ...
 

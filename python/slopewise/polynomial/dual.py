@@ -8,8 +8,9 @@ import numpy as np
 
 from slopewise.data.frame import ModelFrame
 from slopewise.inference.left_out import left_out, members_by_size
+from slopewise.learners.reservoir import spread
 from slopewise.polynomial.expansions import Landmarks, gram
-from slopewise.polynomial.rows import FOLDS, clusters_of, labels_of, spread
+from slopewise.polynomial.rows import FOLDS, clusters_of, labels_of
 from slopewise.polynomial.schemes import Scheme, Tikhonov
 from slopewise.polynomial.scores import Kernel, PrincipalComponents
 from slopewise.polynomial.spectral import decompose, effective_dimension, filtered

@@ -9,15 +9,11 @@ import numpy as np
 from slopewise.data.chunks import Chunk
 from slopewise.data.frame import ModelFrame, runs
 from slopewise.learners.repeats import measurements
+from slopewise.learners.reservoir import spread
 from slopewise.terms.design import Design
 
 FOLDS = 5
 RUNS = 20  # of consecutive rows, which may be correlated, to be left out in turn
-
-
-def spread(count: int, most: int) -> np.ndarray:
-    """The places of at most ``most`` of ``count`` rows, in order. Random, to avoid any period in the rows."""
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
 class Rows(Protocol):
