@@ -48,7 +48,8 @@ def test_levels_and_responses_with_gaps_go_on_too(kind, grouped, reloaded):
     X, Y = np.c_[X, site], np.c_[y + site, np.where(np.arange(1800) % 9 == 4, np.nan, -y)]
     groups = {"groups": np.arange(1800) % 170} if grouped else {}
     terms = [sw.Curve("day", slice(24)), sw.Scalar("site", 24, categorical=True)]
-    model, whole = kind(terms=terms, penalty=1e-3), kind(terms=terms, penalty=1e-3).fit(X, Y, **groups)
+    model = kind(terms=terms, penalty=1e-3)
+    whole = sw.FunctionalRegressor(terms=terms, penalty=1e-3).fit(X, Y, **groups)
     for rows in np.split(np.arange(1800), [200, 900, 1400]):
         model = reloaded(
             model.partial_fit(X[rows], Y[rows], **{name: own[rows] for name, own in groups.items()})
