@@ -78,7 +78,7 @@ CALLS = {
         2,
     ],
     _core.newton_advance: lambda loss: [
-        [np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(6)],
+        [np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(7)],
         [*table()],
         loss,
         np.eye(2),

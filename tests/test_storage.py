@@ -133,13 +133,25 @@ stored = pytest.mark.parametrize(
 )
 
 
+def assert_alike(found, expected, exactly):
+    """Sums that are solved anew give the current method's answers, so only within their sampling error."""
+    expected = np.array(expected)
+    if exactly:
+        assert_close(found, expected, 1e-6)
+    widths = [np.mean(own[:, 2] - own[:, 1]) for own in (found, expected)]
+    assert abs(found[:, 0] - expected[:, 0]).max() < widths[1] / 3.92  # one standard error
+    assert widths[0] == pytest.approx(widths[1], rel=0.3)
+
+
 @stored
 def test_stored_models_of_every_format_still_open_and_resume(path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
-    _, X, y, extra = RECIPES[path.stem]
+    template, X, y, extra = RECIPES[path.stem]
     model = sw.load(path)
-    assert_close(answers(model, X)[:4], expected["answers"], 1e-6)
-    assert_close(answers(resumed(model, X, y, extra), X)[:4], expected["resumed"], 1e-6)
+    holds_results = path.parent.name != "version-1"
+    assert_alike(answers(model, X)[:4], expected["answers"], holds_results)
+    unbroken = template and answers(resumed(clone(template).fit(X, y, **extra), X, y, extra), X)[:4].tolist()
+    assert_alike(answers(resumed(model, X, y, extra), X)[:4], unbroken or expected["resumed"], False)
 
 
 @stored
@@ -150,8 +162,8 @@ def test_a_stored_model_keeps_its_rows_and_its_sums(path, tmp_path):
     if y.dtype == float:
         responses = y[~np.isnan(y)]
         assert n_found(responses, numbers_in(tmp_path / "model")) == n_found(responses, numbers_in(path)) > 0
-    if hasattr(template, "band"):
-        # The total of a learner's sums does not depend on how they are later smoothed.
+    if hasattr(template, "band") and not isinstance(getattr(template, "loss", None), sw.Quantile):
+        # Sums do not depend on how they are later smoothed. A quantile's depend on the kernel's width.
         fresh = clone(template).fit(X, y, **extra)
         for ours, theirs in zip(*(total_sums(own) for own in (model, fresh)), strict=True):
             assert_close(ours, theirs, 1e-9)

@@ -9,20 +9,24 @@ def critical_value(tail: float, dof: float) -> float:
     return float(-special.stdtrit(dof, tail) if dof < np.inf else -special.ndtri(tail))
 
 
-def next_value_limits(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+def next_value_limits(
+    values: np.ndarray, low: float, high: float, worth: float = np.inf, spent: float = 0.0
+) -> tuple[float, float]:
     """Limits that one more of these values falls below with probabilities ``low`` and ``high``.
 
-    They are order statistics. Further out than there are values for, Student's t takes over.
+    They are order statistics. Further out than there are values for, Student's t takes over. The values may
+    be ``worth`` fewer independent ones, and a fit may have ``spent`` some of those.
     """
-    count = len(values)
-    if count < 3:
-        raise ValueError(f"this needs at least 3 rows; the model has {count}")
-    lower, upper = np.quantile(values, [low, high], method="weibull")
-    spread = values.std(ddof=1) * np.sqrt(1 + 1 / count)
+    if len(values) < 3:
+        raise ValueError(f"this needs at least 3 rows; the model has {len(values)}")
+    count = max(min(worth, len(values)), 3)
+    places = (np.array([low, high]) * (count + 1) - 0.5) / count
+    lower, upper = np.quantile(values, places.clip(0, 1), method="hazen")
+    spread, dof = values.std() * np.sqrt((count + 1) / (count - 1)), max(count - 1 - spent, 2)
     if low * (count + 1) < 1:
-        lower = min(lower, values.mean() - critical_value(low, count - 1) * spread)
+        lower = min(lower, values.mean() - critical_value(low, dof) * spread)
     if (1 - high) * (count + 1) < 1:
-        upper = max(upper, values.mean() + critical_value(1 - high, count - 1) * spread)
+        upper = max(upper, values.mean() + critical_value(1 - high, dof) * spread)
     return float(lower), float(upper)
 
 

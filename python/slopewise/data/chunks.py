@@ -1,13 +1,15 @@
 """The checked arguments of ``fit`` or ``partial_fit``, and the slabs in which they are read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from slopewise.data.frame import Slab
 from slopewise.data.sources import Source
+from slopewise.data.vectors import grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Chunk:
     weights: np.ndarray | None = None
     offsets: np.ndarray | None = None
     clusters: np.ndarray | None = None
+    n_groupings: int = 0
 
     @cached_property
     def _counted(self) -> np.ndarray | None:
@@ -33,6 +36,13 @@ class Chunk:
         """Whether every row of X counts, and has every response."""
         has_gaps = self.responses.shape[1] > 1 and np.isnan(self.responses).any()
         return self._counted is None and not has_gaps
+
+    def by_first_grouping(self) -> Self:
+        if self.clusters is None or self.n_groupings == 1:
+            return self
+        return replace(
+            self, clusters=grouping(self.clusters, 0, self.n_groupings).astype(float), n_groupings=1
+        )
 
     def slab(self, first: int, most: int, reach: int) -> Slab:
         """Up to ``most`` rows from place ``first`` on, that lie within ``reach`` rows of X."""

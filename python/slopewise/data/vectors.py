@@ -6,12 +6,14 @@ import numpy as np
 from sklearn.utils import check_array
 
 from slopewise import _core
+from slopewise.base.limits import MAX_GROUPINGS, whole_number
 from slopewise.data.labels import distinct_labels, label_number
 from slopewise.data.sources import as_floats
 from slopewise.data.validity import refuse_first, unusable
 
 # Which rows have weight, and so are checked: each row, or all at once.
 Counted = np.ndarray | bool
+_BITS = 52  # of a whole number that a float holds
 
 
 def _one_a_row(name: str, values: np.ndarray, n_rows: int) -> np.ndarray:
@@ -46,12 +48,28 @@ def offsets_of(exposure: Any, n_rows: int, counted: Counted = True) -> np.ndarra
     return np.log(values)
 
 
-def clusters_of(groups: Any, n_rows: int, counted: Counted = True) -> np.ndarray:
-    """A pseudo-random whole number for each row's group, the same in every chunk and every process."""
-    labels = _one_a_row("groups", np.asanyarray(groups), n_rows)
+def _numbered(labels: np.ndarray, counted: Counted) -> np.ndarray:
+    """A pseudo-random whole number for each row's label, the same in every chunk and every process."""
     if type(labels) is np.ndarray and labels.dtype.kind in "iu" and abs(labels.astype(float)).max() < 1e15:
         return _core.scramble(labels.astype(float))
     texts, codes = distinct_labels(labels)
     missing = np.array([text is None for text in texts])[codes]
-    refuse_first(missing & counted, np.full(n_rows, "missing"), "groups", "every row needs a label")
+    refuse_first(missing & counted, np.full(len(labels), "missing"), "groups", "every row needs a label")
     return _core.scramble(np.array([label_number(str(text)) for text in texts], dtype=float))[codes]
+
+
+def clusters_of(groups: Any, n_rows: int, counted: Counted = True) -> tuple[np.ndarray, int]:
+    """One whole number a row, from which ``grouping`` reads each column of groups; and how many those are."""
+    labels = np.asanyarray(groups)
+    if labels.ndim != 2 or len(labels) != n_rows:
+        return _numbered(_one_a_row("groups", labels, n_rows), counted), 1
+    count = whole_number("the number of columns of groups", labels.shape[1], 1, MAX_GROUPINGS)
+    base = 2.0 ** (_BITS // count)
+    digits = np.array([_numbered(column, counted) % base for column in labels.T])
+    return base ** np.arange(count) @ digits, count
+
+
+def grouping(clusters: np.ndarray, column: int, count: int) -> np.ndarray:
+    """Each row's number in one of ``count`` columns of groups."""
+    bits = _BITS // count
+    return clusters.astype(np.int64) >> column * bits & (1 << bits) - 1

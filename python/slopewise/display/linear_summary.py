@@ -1,13 +1,40 @@
 """Builds the summary of a linear fit."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from slopewise.display.summary import Summary, Table
 from slopewise.inference.intervals import Estimates
 from slopewise.inference.results import Results
 from slopewise.terms.base import Term
 
 
+def worth(results: Results) -> dict[str, object]:
+    """The fact of how many independent rows the rows are worth."""
+    n_rows = min(response.worth.get().n_rows for response in results.responses)
+    return {"worth": f"{n_rows:,.{0 if n_rows >= 10 else 1}f} independent rows"}
+
+
+def dependence_notes(results: Results) -> Iterator[str]:
+    for number, response in enumerate(results.responses):
+        found = response.worth.get()
+        whose = f"The residuals of response {number}" if len(results.responses) > 1 else "The residuals"
+        if found.period:
+            does, remedy = "drift with time", "a trend or splines in time as covariates, or set a halflife"
+            if np.isfinite(found.period):
+                does = f"cycle with time, about every {found.period:,.0f} rows"
+                remedy = "the season as a covariate: the month, say, or splines in time"
+            yield f"{whose} {does}. If the curves do too, the slope is biased: add {remedy}."
+        for count in found.unjudged:
+            yield (
+                f"{whose} are alike within each of {count} groups, which are too few to resample, so the "
+                "intervals hold only for these groups: add them as a covariate."
+            )
+
+
 def _facts(results: Results, n_outputs: int) -> dict[str, object]:
-    facts: dict[str, object] = {"rows": results.n_rows, "loss": results.family.name}
+    facts: dict[str, object] = {"rows": results.n_rows, **worth(results), "loss": results.family.name}
     if results.halflife:
         facts["half-life"] = f"{results.halflife:,g} rows"
     for number, response in enumerate(results.responses):
@@ -15,7 +42,7 @@ def _facts(results: Results, n_outputs: int) -> dict[str, object]:
             facts[f"R², response {number}" if len(results.responses) > 1 else "R²"] = float(r_squared)
     if n_outputs == 1:
         facts["intercept"] = float(results.intercepts[0])
-    return facts | {"uncertainty": results.resampling}
+    return facts | {"uncertainty": results.responses[0].worth.get().resampling}
 
 
 def _size(results: Results, term: Term, output: int) -> dict[str, object]:
@@ -40,7 +67,7 @@ def _intervals(term: Term, estimates: Estimates | None, level: float) -> list[di
 def describe(title: str, results: Results, responses: list[object], level: float) -> Summary:
     terms: Table = []
     covariates: Table = []
-    notes: dict[str, None] = {}
+    notes = dict.fromkeys(dependence_notes(results))
     for output, response in enumerate(responses):
         which = {"response": str(response)} if len(responses) > 1 else {}
         for term in results.design.terms:

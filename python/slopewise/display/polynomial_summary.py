@@ -1,14 +1,19 @@
 """Builds the summary of a polynomial fit."""
 
-import numpy as np
-
+from slopewise.display.linear_summary import dependence_notes, worth
 from slopewise.display.summary import Summary, Table
+from slopewise.inference.results import Results
 from slopewise.polynomial.results import PolynomialResults
 
 
-def describe(title: str, results: PolynomialResults, level: float) -> Summary:
-    fit, notes = results.fit, []
-    facts: dict[str, object] = {"rows": results.n_rows, "degree": fit.degree, "solver": results.method}
+def describe(title: str, results: PolynomialResults, linear: Results, level: float) -> Summary:
+    fit, notes = results.fit, list(dependence_notes(linear))
+    facts: dict[str, object] = {
+        "rows": results.n_rows,
+        **worth(linear),
+        "degree": fit.degree,
+        "solver": results.method,
+    }
     if fit.polynomials:
         best = fit.polynomials[0]
         facts |= {"scheme": str(results.settings.scheme), "regularization": best.regularization}
@@ -23,8 +28,9 @@ def describe(title: str, results: PolynomialResults, level: float) -> Summary:
     facts["effective dimension"] = round(results.effective_dimension.get(), 1)
     try:
         lower, upper = results.error_limits(level)
-        facts["RMSE out of sample"] = float(np.sqrt(np.mean(results.residuals.get() ** 2)))
-        facts[f"{100 * level:g}% of errors"] = f"{lower:.4g} to {upper:.4g}"
+        facts["RMSE out of sample"] = results.rmse.get()
+        where = ", where the noise is of its usual size" if results.noise.get().scale else ""
+        facts[f"{100 * level:g}% of errors"] = f"{lower:.4g} to {upper:.4g}{where}"
         facts["p-value of linearity"] = results.linearity.get()[1]
     except ValueError as error:
         notes.append(f"Not everything is known: {error}.")

@@ -210,7 +210,7 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
     )
     if source and source.layout.group:
         yield f"Curves with the same {source.layout.group} may be related; others are taken as independent."
-    elif source and specification.serial:
+    elif source and specification.dependence != "independent":
         order = (
             f"ordered by {', '.join(source.layout.by)}" if source.layout.by else "in the order of the files"
         )
@@ -218,7 +218,7 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
             f"Neighbouring curves, {order}, may be related. If related curves lie far apart in that order, "
             "the bands are too narrow."
         )
-    elif not specification.serial:
+    elif specification.dependence == "independent":
         yield "The curves are taken as independent. If they are related, the bands are too narrow."
     if specification.step:
         yield "This fit took kernel steps, whose bands can be far too narrow where the slope is rough."

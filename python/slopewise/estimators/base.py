@@ -100,7 +100,7 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         """The checked responses, a column each, and their family. The first call notes ``responses_``."""
         raise NotImplementedError
 
-    def _empty_state(self, source: Source, family: Family, n_responses: int, grouped: bool) -> Learned:
+    def _empty_state(self, source: Source, family: Family, n_responses: int, n_groupings: int) -> Learned:
         raise NotImplementedError
 
     @staticmethod
@@ -122,9 +122,10 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         weights = weights_of(sample_weight, n_rows)
         counted = True if weights is None else weights > 0
         responses, family = self._responses(y, counted, n_rows, classes)
-        clusters = None if groups is None else clusters_of(groups, n_rows, counted)
-        chunk = Chunk(source, responses, weights, self._offsets(exposure, n_rows, family, counted), clusters)
-        return self._state or self._empty_state(source, family, responses.shape[1], groups is not None), chunk
+        clusters, n_groupings = (None, 0) if groups is None else clusters_of(groups, n_rows, counted)
+        offsets = self._offsets(exposure, n_rows, family, counted)
+        chunk = Chunk(source, responses, weights, offsets, clusters, n_groupings)
+        return self._state or self._empty_state(source, family, responses.shape[1], n_groupings), chunk
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None) -> Self:
         with self._change(forget=True) as draft:
@@ -204,6 +205,11 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     def n_rows_(self) -> int:
         """The rows seen, leaving out those of weight zero."""
         return int(self._fitted().seen)
+
+    @property
+    def n_effective_(self) -> float:
+        """How many independent rows of equal weight the rows are worth; for several responses, the fewest."""
+        return min(response.worth.get().n_rows for response in self._linear_results().responses)
 
     @property
     def curves_(self) -> dict[str, np.ndarray]:

@@ -29,11 +29,11 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
 
     fit_intercept: bool
 
-    def _empty_state(self, source: Source, family: Family, n_responses: int, grouped: bool) -> LinearState:
+    def _empty_state(self, source: Source, family: Family, n_responses: int, n_groupings: int) -> LinearState:
         specification = Specification.of(self.get_params(deep=False), family)
         intercept = bool(self.fit_intercept)
         design = Design.of(source, self.terms, self.grid, self.domain, intercept, specification.first_basis)
-        return LinearState.empty(specification, design, n_responses, grouped)
+        return LinearState.empty(specification, design, n_responses, n_groupings)
 
     def _append_rows(self, X: Any, responses: np.ndarray | list[float], low: float, high: float) -> bool:
         """``_append``, for responses that lie between these limits."""

@@ -42,8 +42,8 @@ class LinearState:
     _solved = None
 
     @classmethod
-    def empty(cls, specification: Specification, design: Design, n_responses: int, grouped: bool) -> Self:
-        state = cls(Stream.empty(specification, design, n_responses, grouped))
+    def empty(cls, specification: Specification, design: Design, n_responses: int, n_groupings: int) -> Self:
+        state = cls(Stream.empty(specification, design, n_responses, n_groupings))
         if 0 in specification.pauses:
             n_outputs = n_responses * specification.family.n_predictors
             state.history[0] = {
@@ -75,7 +75,7 @@ class LinearState:
         old = self.stream
         old.refuse_if_closed()
         stream = Stream.empty(
-            replace(self.specification, pauses=()), old.design, old.n_responses, old.grouped
+            replace(self.specification, pauses=()), old.design, old.n_responses, old.n_groupings
         )
         if self.basis_is_chosen:
             stream.phase = self.specification.phase_in_basis
@@ -179,7 +179,7 @@ class LinearState:
             stream.buffer.drop(stream.buffer.n_rows)
         assert stream.statistics
         kept = cache(lambda: solution if stream.design is solution.design else self._solve(stream, threads))
-        digest = solution.sampled.digest(solution.noises, Sampled(stream.statistics, stream.design))
+        digest = solution.digest(Sampled(stream.statistics, stream.design, threads))
         statistics = stream.statistics.anonymised(digest, lambda response: kept().fits[response].centre)
         return replace(closed, stream=replace(stream, statistics=statistics))
 

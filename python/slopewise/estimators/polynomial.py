@@ -96,13 +96,13 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         return responses, family
 
     def _empty_state(
-        self, source: Source, family: Family, n_responses: int, grouped: bool
+        self, source: Source, family: Family, n_responses: int, n_groupings: int
     ) -> PolynomialState:
         settings, specification = Settings.of(self.get_params(deep=False)), Specification(family)
         design_for = partial(Design.of, source, self.terms, self.grid, self.domain, True)
-        stream = Stream.empty(PolynomialPlan(settings), design_for(settings.basis), 1, grouped)
+        stream = Stream.empty(PolynomialPlan(settings), design_for(settings.basis), 1, min(n_groupings, 1))
         return PolynomialState(
-            stream, LinearState.empty(specification, design_for(specification.first_basis), 1, grouped)
+            stream, LinearState.empty(specification, design_for(specification.first_basis), 1, n_groupings)
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -143,14 +143,14 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
             state, n_threads = self._fitted(), threads.count(self.n_jobs)
             return state.results(n_threads), partial(state.linear_results, n_threads)
 
-    def _predict(self, X: Any) -> tuple[PolynomialResults, np.ndarray]:
+    def _predict(self, X: Any) -> tuple[PolynomialResults, Source, np.ndarray]:
         with self._lock:
             (results, linear), source = self._solved(), self._source(X)
-        return results, results.predict(source, linear, threads.count(self.n_jobs))
+        return results, source, results.predict(source, linear, threads.count(self.n_jobs))
 
     def predict(self, X: Any) -> np.ndarray:
         """The fitted mean of each row's response."""
-        return self._predict(X)[1]
+        return self._predict(X)[2]
 
     def predict_interval(self, X: Any, level: float = 0.95, of: str = "response") -> np.ndarray:
         """Lower and upper limits for a new response, of shape (n_rows, 2), from out-of-sample residuals.
@@ -160,8 +160,10 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         if limits.one_of("of", of, "response", "mean") == "mean":
             raise ValueError("a polynomial fit has intervals for a new response only, not for its mean")
         level = limits.fraction("level", level)
-        results, predictions = self._predict(X)
-        return predictions[:, None] + results.error_limits(level)
+        results, source, predictions = self._predict(X)
+        with threads.serial_blas:
+            sizes = results.noise_sizes(source, threads.count(self.n_jobs))
+        return predictions[:, None] + np.outer(sizes, results.error_limits(level))
 
     def component(
         self, order: int, term: str | Sequence[str] | None = None, at: Any = None, about: str = "zero"
@@ -224,7 +226,8 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         """What was fitted and how, its error out of sample, and the test of linearity."""
         from slopewise.display.polynomial_summary import describe
 
-        return describe(type(self).__name__, self._solved()[0], limits.fraction("level", level))
+        results, linear = self._solved()
+        return describe(type(self).__name__, results, linear(), limits.fraction("level", level))
 
     def plot(self, term: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draws the slope and the quadratic surface at the mean curve, and returns the surface's Axes."""

@@ -65,7 +65,7 @@ class PolynomialState:
     def emptied(self) -> Self:
         """The basis is frozen now if it is not yet."""
         old, linear = self.stream, self.linear.emptied()
-        stream = Stream.empty(self._plan, old.design, 1, old.grouped)
+        stream = Stream.empty(self._plan, old.design, 1, old.n_groupings)
         if old.phase != "holding":
             moments = old.statistics or self._plan.planner(old, BufferedRows(old.buffer.frame), 1).frozen()
             stream.phase, stream.statistics = "learning", moments.emptied()
@@ -74,14 +74,14 @@ class PolynomialState:
     def extended(self, chunk: Chunk, threads: int) -> Self:
         solvers.refuse_oversize(self._plan.settings, self.design, self.seen + len(chunk))
         linear = self.linear.extended(chunk, threads)
-        return type(self)(self.stream.extended(chunk, threads), linear)
+        return type(self)(self.stream.extended(chunk.by_first_grouping(), threads), linear)
 
     def fitted(self, chunk: Chunk, threads: int) -> Self:
         solvers.refuse_oversize(self._plan.settings, self.design, len(chunk))
         linear, stream = self.linear.extended(chunk, threads), self.stream.copy()
         for slab in chunk.slabs(slice(None), stream.design.slab_rows):
             stream.redesign(stream.design.widened(chunk.source, slab))
-        rows = ChunkRows(chunk, stream.design, threads)
+        rows = ChunkRows(chunk.by_first_grouping(), stream.design, threads)
         problem, choices = self._plan.planner(stream, rows, threads).solve()
         stream.seen = len(rows)
         if not isinstance(problem, Primal):

@@ -73,7 +73,7 @@ class Specification:
     family: Family
     penalty: Penalty | dict[str, Penalty | None] | None = None
     n_basis: int | None = None
-    serial: bool = True
+    dependence: str = "serial"
     halflife: float | None = None
     pauses: tuple[int, ...] = ()
     n_replicas: int | None = None
@@ -99,7 +99,7 @@ class Specification:
             None
             if limits.is_auto(n_basis)
             else limits.whole_number("n_basis", n_basis, 4, limits.MAX_COEFFICIENTS),
-            limits.one_of("dependence", parameters["dependence"], "serial", "independent") == "serial",
+            limits.one_of("dependence", parameters["dependence"], "serial", "independent", "both"),
             None if halflife is None else limits.number("halflife", halflife, 8),
             _history(history),
         )
@@ -142,7 +142,11 @@ class Specification:
         """The phase in which a stream starts if its basis is known."""
         return "learning" if self.step else "holding" if self.iterates else "warming"
 
-    def opening(self, design: Design, n_responses: int) -> Review:
+    def opening(self, design: Design, n_responses: int, n_groupings: int) -> Review:
+        if self.step and n_groupings + (self.dependence == "both") > 1:
+            raise ValueError(
+                "KernelStep clusters in one way only: give one column of groups, or use step=None"
+            )
         is_chosen = self.n_basis or self.step
         self.check_design(design if is_chosen else design.resized(bases.SIZES[0]), n_responses)
         if isinstance(self.penalty, dict):
@@ -157,7 +161,7 @@ class Specification:
     def tile(self, grouped: bool) -> int:
         if self.step:
             return 1
-        if not self.halflife and (grouped or (self.is_exact and not self.serial)):
+        if not self.halflife and (grouped or (self.is_exact and self.dependence == "independent")):
             return 8 * TILE  # every update touches every block, however few its rows
         return TILE if self.is_exact else tile_rows(self.halflife)
 
@@ -224,9 +228,8 @@ class Specification:
         self, stream: LinearStream, frame: ModelFrame, threads: int, ahead: int
     ) -> SufficientStatistics:
         """Rows that are learned before the warm-up is over go to the exact learner."""
-        clustering: Clustering = (
-            "groups" if stream.grouped else "runs" if self.serial and not self.step else "rows"
-        )
+        has_runs = self.dependence == "both" or (self.dependence == "serial" and not stream.grouped)
+        clustering = Clustering(stream.n_groupings, has_runs and not self.step)
         opening = starting.Opening(
             frame, stream.design, self.family, self.halflife, clustering, threads, ahead
         )

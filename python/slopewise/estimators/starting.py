@@ -1,24 +1,25 @@
 """From the first rows of a linear model's stream to its learners."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family
+from slopewise.inference.solution import Solution
 from slopewise.learners.base import Batch, Expansion, Learner
 from slopewise.learners.blocks import Blocks
-from slopewise.learners.forgetting import effective_rows, faded
+from slopewise.learners.forgetting import faded
 from slopewise.learners.kernel import Kernel, KernelStep
 from slopewise.learners.newton import Newton, Start
 from slopewise.learners.order import Order
-from slopewise.learners.repeats import independent_count, measurements
-from slopewise.learners.reservoir import Reservoir
 from slopewise.learners.screening import centring_of
 from slopewise.learners.stand_ins import stand_in_rows
 from slopewise.learners.statistics import Clustering, Pattern, SufficientStatistics
 from slopewise.learners.stream import Stream
 from slopewise.smoothing import basis_size
+from slopewise.smoothing.equations import Worth
 from slopewise.smoothing.iteration import Optimum, optimum
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
@@ -61,21 +62,32 @@ class Opening:
         """The fit to expand the loss around. Squared loss is its own expansion."""
         if self.family.is_least_squares:
             return None
-        frame, grouped = self.frame, self.clustering == "groups"
-        sample = Reservoir[ModelFrame]().updated(frame).rows
-        n_rows = independent_count(measurements(sample, grouped), effective_rows(len(frame), self.halflife))
-        batch = Batch(faded(frame, self.halflife), centring, len(frame) if grouped else 0, self.threads)
-        return optimum(batch, self.design, self.family, fixed, n_rows)
+        batch = Batch(faded(self.frame, self.halflife), centring, 0, self.threads)
+
+        def appraise(rows: ModelFrame, family: Family, around: Expansion) -> Worth:
+            opening = replace(self, frame=rows, family=family, halflife=None, ahead=0)
+            statistics = opening._started(opening._blocks, centring, around, self._order)
+            return Solution(statistics, self.design, fixed, self.threads).fits[0].worth_to_smoother
+
+        return optimum(batch, self.design, self.family, fixed, appraise)
+
+    @property
+    def _blocks(self) -> Learner:
+        return self.clustering.learner(Blocks(self.family, self.design.size, self.halflife))
+
+    @cached_property
+    def _order(self) -> Order | None:
+        return Order.of(self.frame.responses, self.family)
 
     def _started(
         self,
         learner: Learner,
         centring: np.ndarray,
-        found: Optimum | None,
+        around: Expansion,
+        order: Order | None,
         penalties: Penalties | None = None,
     ) -> SufficientStatistics:
         patterns = (Pattern(tuple(range(self.frame.n_responses)), learner),)
-        order = Order.of(self.frame.responses, self.family)
         empty = SufficientStatistics(
             self.family,
             self.halflife,
@@ -86,17 +98,19 @@ class Opening:
             order=order,
             penalties=penalties,
         )
-        return empty.started(self.frame, found.around if found else Expansion(), self.threads, self.ahead)
+        return empty.started(self.frame, around, self.threads, self.ahead)
 
     def exactly(self, fixed: Penalties) -> SufficientStatistics:
         centring = centring_of(self.frame, self.design, self.family)
         found = self._optimum(centring, fixed)
-        blocks = Blocks(self.family, self.design.size, self.halflife)
-        return self._started(blocks, centring, found, found.penalties if found else None)
+        if not found:
+            return self._started(self._blocks, centring, Expansion(), self._order)
+        return self._started(self._blocks, centring, found.around, self._order, found.penalties)
 
     def with_newton_steps(self, fixed: Penalties, seed: int, n_replicas: int) -> SufficientStatistics:
         n_unknowns = self.design.size * self.family.n_predictors
-        needs_blocks = self.clustering == "groups" or (self.halflife or np.inf) < 2 * n_unknowns
+        # The running estimate would fit away what replicas have to see.
+        needs_blocks = self.clustering.n_groupings or (self.halflife or np.inf) < 2 * n_unknowns
         if needs_blocks and self.family.is_least_squares:
             return self.exactly(fixed)  # steps would add nothing to the blocks
         centring = centring_of(self.frame, self.design, self.family)
@@ -104,11 +118,10 @@ class Opening:
         from_zero = Start(
             np.zeros(self.frame.n_responses * n_unknowns), 0.0, np.zeros((n_unknowns, n_unknowns))
         )
-        blocks = Blocks(self.family, self.design.size, self.halflife) if needs_blocks else None
-        newton = Newton.empty(
-            self.family, self.halflife, seed, found.start if found else from_zero, n_replicas, blocks
-        )
-        return self._started(newton, centring, found)
+        start, around = (found.start, found.around) if found else (from_zero, Expansion())
+        wanted = None if needs_blocks else n_replicas
+        newton = Newton.empty(self.family, self.halflife, seed, start, wanted, self._blocks)
+        return self._started(newton, centring, around, self._order)
 
     def with_kernel_steps(self, step: KernelStep, seed: int, n_replicas: int) -> SufficientStatistics:
         kernel = Kernel.empty(step, self.family, seed, self.design.size, n_replicas)

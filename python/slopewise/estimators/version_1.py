@@ -46,6 +46,7 @@ _RENAMED = {
 }
 _LEADING = 3  # a row's weight, offset and key come before its features
 _OFFSET, _KEY = 1, 2
+_WEIGHT, _CURVATURE = 0, 3  # in a tally
 
 # What a file holds is as unchecked as a user's input.
 Fields = dict[str, Any]
@@ -99,9 +100,24 @@ def _reservoir(old: Fields, n_features: int) -> Record:
     )
 
 
-def _tally(old: np.ndarray) -> np.ndarray:
-    """The sum of squared curvatures was not kept. Only blocks' own are used."""
-    return np.append(old, 0.0)
+def _tally(old: Fields, learned: Fields) -> np.ndarray:
+    """Sums of squared weights were not kept, so the sample's weights stand in for all."""
+    weights = np.concatenate(learned["sample"].fields["pieces"])[:, 0]
+    rate = np.log(2) / old["halflife"] / 2 if old["halflife"] else 0
+    n_rows = np.tanh(rate * old["seen"]) / np.tanh(rate) if rate else old["seen"]
+    n_rows *= weights.mean() ** 2 / np.mean(weights**2)
+    tally = old["tally"].copy()
+    if old["loss"].fields["name"] == "squared":
+        tally[_CURVATURE] = tally[_WEIGHT]
+    return np.append(tally, tally[[_CURVATURE, _WEIGHT]] ** 2 / n_rows)
+
+
+def _as_one_block(newton: Fields) -> Record:
+    """The blocks of a Newton learner that kept none."""
+    seen = newton["seen"]
+    block = _record("", matrix=newton["matrix"], weight=newton["tally"][0], n_rows=seen, stamp=seen)
+    kept = {name: newton[name] for name in ("loss", "halflife", "seen", "tally")}
+    return _record("", serial=(block,), keyed={}, span=1, folded=False, **kept)
 
 
 def _shares_off_shift(learned: Fields, responses: tuple[int, ...], loss: Fields) -> np.ndarray:
@@ -126,6 +142,7 @@ def _block(old: Fields, shares: np.ndarray, n_features: int) -> Record:
         "block",
         support=np.r_[n_rows, support],
         curvature=weight,
+        strayed=0.0,
         squared_curvature=weight**2 / n_rows,
         **_taken(old, "matrix", "weight", "n_rows", "stamp"),
     )
@@ -139,8 +156,14 @@ def _learner(learner: Any, learned: Fields, responses: tuple[int, ...]) -> Recor
         return _record("learner.kernel", family=family, largest_response=old["largest_target"], **kept)
     if kind == "Newton":
         kept = _taken(old, "halflife", "seed", "ridge", "matrix", "point", "replicas", "weights", "seen")
-        blocks = old["blocks"] and _learner(old["blocks"], learned, responses)
-        return _record("learner.newton", family=family, tally=_tally(old["tally"]), blocks=blocks, **kept)
+        return _record(
+            "learner.newton",
+            family=family,
+            tally=_tally(old, learned),
+            blocks=_learner(old["blocks"] or _as_one_block(old), learned, responses),
+            has_bootstrap=not old["blocks"],
+            **kept,
+        )
     shares = _shares_off_shift(learned, responses, old["loss"].fields)
     return _record(
         "learner.blocks",
@@ -148,10 +171,9 @@ def _learner(learner: Any, learned: Fields, responses: tuple[int, ...]) -> Recor
         n_features=n_features,
         serial=tuple(_block(block.fields, shares, n_features) for block in old["serial"]),
         keyed={key: _block(block.fields, shares, n_features) for key, block in old["keyed"].items()},
-        tally=_tally(old["tally"]),
+        tally=_tally(old, learned),
         coarsened=False,
         homes={},
-        strayed={},
         **_taken(old, "halflife", "span", "folded", "seen"),
     )
 
@@ -166,12 +188,13 @@ def _statistics(old: Fields, recipe: Fields, grouped: bool) -> Record:
         )
         for lane in (own.fields for own in old["lanes"])
     )
-    is_serial = recipe["serial"] and not recipe["step"]
+    has_runs = recipe["serial"] and not recipe["step"] and not grouped
     return _record(
         "statistics",
         family=_family(recipe["loss"]),
         halflife=recipe["halflife"],
-        clustering="groups" if grouped else "runs" if is_serial else "rows",
+        clustering=_record("clustering", n_groupings=int(grouped), has_runs=has_runs),
+        sorted_rows=None,
         centring=old["origin"],
         patterns=patterns,
         sample=_reservoir(old["sample"].fields, old["n_features"]),
@@ -186,7 +209,8 @@ def _linear_state(old: Fields) -> Record:
         "specification",
         family=_family(recipe["loss"]),
         pauses=recipe["history"],
-        **_taken(recipe, "penalty", "n_basis", "serial", "halflife", "n_replicas", "step", "seed"),
+        dependence="serial" if recipe["serial"] else "independent",
+        **_taken(recipe, "penalty", "n_basis", "halflife", "n_replicas", "step", "seed"),
     )
     bounds = list(old["ceilings"])
     if recipe["step"]:
@@ -201,7 +225,8 @@ def _linear_state(old: Fields) -> Record:
         bounds=bounds,
         buffer=_buffer(old["held"][: old["n_held"]], old["held"].shape[1] - _LEADING - n_responses),
         statistics=old["learned"] and _statistics(old["learned"].fields, recipe, old["grouped"]),
-        **_taken(old, "design", "grouped", "seen"),
+        n_groupings=int(old["grouped"]),
+        **_taken(old, "design", "seen"),
     )
     return _record("state.linear", stream=stream, history=old["history"], saved=None)
 
@@ -238,7 +263,8 @@ def _polynomial_state(old: Fields) -> Record:
         bounds=[np.inf] * len(linear["ceilings"]),
         buffer=_buffer(old["held"], n_features),
         statistics=old["moments"] and _moments(old["moments"].fields, n_features),
-        **_taken(linear, "grouped", "seen"),
+        n_groupings=int(linear["grouped"]),
+        seen=linear["seen"],
     )
     fit = old["fit"] and _polynomial_fit(old["fit"].fields)
     return _record("state.polynomial", stream=stream, linear=_linear_state(linear), fit=fit, saved=None)

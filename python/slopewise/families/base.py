@@ -15,6 +15,7 @@ from slopewise.data.vectors import Counted
 # from responses and predictors to a row for each of half the deviance, its negative gradient and its
 # curvature.
 Loss = tuple[str, float] | Callable[[np.ndarray, np.ndarray], np.ndarray]
+SPENT_ON_PENALTIES = 6  # degrees of freedom: rows that were left out have still helped to choose the fit
 
 
 class Tally(NamedTuple):
@@ -26,11 +27,26 @@ class Tally(NamedTuple):
     curvature: float = 0.0
     beyond_scale: float = 0.0
     squared_curvature: float = 0.0
+    squared_weight: float = 0.0
 
     def faded(self, factor: float) -> "Tally":
         """The tally of the same rows with their weights multiplied by ``factor``."""
         scaled = Tally(*(factor * value for value in self))
-        return scaled._replace(squared_curvature=factor * scaled.squared_curvature)
+        return scaled._replace(
+            squared_curvature=factor * scaled.squared_curvature, squared_weight=factor * scaled.squared_weight
+        )
+
+    @property
+    def curved_share(self) -> float:
+        """The share of the rows that the loss's curvature rests on: 1 under squared loss."""
+        if not self.squared_curvature:
+            return 1.0
+        return min(self.curvature / self.squared_curvature * self.curvature / self.effective_rows, 1.0)
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's count of the rows, by their weights."""
+        return self.weight / self.squared_weight * self.weight if self.squared_weight else 0.0
 
 
 class Progress(NamedTuple):
@@ -53,10 +69,13 @@ class SampledFit(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """A fit on new rows: predictors with their offsets, and on demand their leverages and standard errors."""
+    """A fit on new rows: predictors with their offsets, and on demand their standard errors.
+
+    ``stretches`` are the factors by which their errors are larger than a standardised residual.
+    """
 
     predictors: np.ndarray
-    leverages: Callable[[], np.ndarray]
+    stretches: Callable[[], np.ndarray]
     errors: Callable[[], np.ndarray]
 
 
@@ -83,6 +102,7 @@ class Family(Protocol):
     takes_exposure: bool = False
     resists_outliers: bool = False  # a wild y does no harm, and is not refused
     has_response_limits: bool = False  # ``response_limits`` holds for it
+    has_additive_noise: bool = True  # ``noise`` gives residuals, whose size may follow the features
     lowest: float = -MAX_MAGNITUDE
     below_lowest: str = "the loss does not allow it"
     slope_note: str = ""  # for readers of a report
@@ -174,8 +194,7 @@ class Family(Protocol):
         """An array of the same shape that tells as much, but not which row told what."""
         return np.sort(noise)
 
-    def response_limits(self, forecast: Forecast, noise: np.ndarray, tail: float) -> np.ndarray:
-        """Of shape (n_rows, 2). Each is passed with probability ``tail``."""
-        ends = next_value_limits(noise, tail, 1 - tail)
-        stretch = np.sqrt(1 + forecast.leverages())
-        return forecast.predictors[:, None] + np.outer(stretch, ends)
+    def response_limits(self, forecast: Forecast, noise: np.ndarray, worth: float, tail: float) -> np.ndarray:
+        """Of shape (n_rows, 2). Each is passed with probability ``tail``; the noise is ``worth`` so many."""
+        ends = next_value_limits(noise, tail, 1 - tail, worth, SPENT_ON_PENALTIES)
+        return forecast.predictors[:, None] + np.outer(forecast.stretches(), ends)

@@ -25,10 +25,10 @@ def _least_scale(responses: np.ndarray) -> float:
 
 
 def robust_scale(progress: Progress, middle: float) -> float:
-    """The median absolute residual of new rows, from the ``middle`` quantile of the fitted rows'."""
+    """A quantile of new rows' absolute residuals, from the ``middle`` one of the fitted rows'."""
     sizes, weights = abs(progress.residuals()), progress.weights
     typical = weighted_quantile(sizes, weights, middle)
-    floor = max(1e-2 * weighted_quantile(sizes, weights, 0.8), _least_scale(progress.responses))
+    floor = max(2e-2 * middle * weighted_quantile(sizes, weights, 0.8), _least_scale(progress.responses))
     scale = max(typical, floor) / max(1 - progress.spent, 0.1)
     # A scale that fell faster would leave every row where the loss has no curvature.
     return max(scale, progress.last_scale / 2)

@@ -17,6 +17,7 @@ class Poisson(Family):
     has_link = True
     takes_exposure = True
     has_response_limits = True
+    has_additive_noise = False
     lowest = 0.0
     below_lowest = "a count cannot be negative"
     slope_note = "The slope acts on the logarithm of the expected count."
@@ -41,7 +42,7 @@ class Poisson(Family):
     def noise_summary(self, noise: np.ndarray) -> np.ndarray:
         return np.tile(noise.mean(0), (len(noise), 1))
 
-    def response_limits(self, forecast: Forecast, noise: np.ndarray, tail: float) -> np.ndarray:
+    def response_limits(self, forecast: Forecast, noise: np.ndarray, worth: float, tail: float) -> np.ndarray:
         """Negative binomial quantiles, whose excess variance is the sampled counts' plus the fit's own."""
         excess = max(noise[0, 0] / noise[0, 1], 0)
         shape = 1 / (excess + forecast.errors() ** 2 + 1e-10)

@@ -42,8 +42,9 @@ class Quantile(Family):
         return np.array([weighted_quantile(residuals, weights, self.level)])
 
     def scale(self, progress: Progress) -> float:
+        within = max(min(self.level, 1 - self.level), 0.02)  # as the core's ``within_scale``
         # The fit passes through about as many rows as it has degrees of freedom.
-        return robust_scale(progress, 0.5 + 0.5 * min(progress.spent, 0.9))
+        return robust_scale(progress, within + (1 - within) * min(progress.spent, 0.9))
 
     def dispersion(self, tally: Tally, n_rows: float, edf: float) -> float | None:
         # A fit draws rows into the pinball's corner, where it is curved.

@@ -1,48 +1,51 @@
-"""From one response's learner to its estimate and its draws."""
+"""From one response's learner to its estimate and its uncertainty."""
 
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
-from scipy import stats
 
-from slopewise.inference.intervals import Draws
-from slopewise.inference.results import Goodness
-from slopewise.learners.base import Centre, Learner
+from slopewise.base.deferred import Deferred
+from slopewise.inference.covariance import Covariance
+from slopewise.inference.dependence import FEWEST_CLUSTERS, Counts, Dependence, Way, are_enough
+from slopewise.inference.intervals import Uncertainty, steady_factor
+from slopewise.inference.level import period_of, wandering_share
+from slopewise.inference.results import Goodness, RowsWorth
+from slopewise.learners.base import Learner, Replicas
+from slopewise.learners.clusters import Centre
 from slopewise.learners.sums import Sums
-from slopewise.smoothing.equations import Response
-from slopewise.smoothing.smoother import PenalisedSystem, Smoother, unexplained_shares
+from slopewise.smoothing.equations import Worth
+from slopewise.smoothing.smoother import PenalisedSystem, Smoother, solve, unexplained_shares
 from slopewise.terms.penalty import Penalties
 
-FEWEST_CLUSTERS = 6
 FEWEST_REPLICAS = 20
 
 
-class Counts(NamedTuple):
-    """A response's ``rows``, their ``effective`` number as they fade, and how many are ``distinct``."""
-
-    rows: int
-    effective: float
-    distinct: float
-    grouped: bool
-
-
-def _refuse_too_few(n_clusters: float, n_rows: int, grouped: bool, n_replicas: int | None) -> None:
-    if n_replicas is not None and n_replicas < FEWEST_REPLICAS:
-        raise ValueError(f"intervals need n_replicas of at least {FEWEST_REPLICAS}; got {n_replicas}")
-    if n_clusters < FEWEST_CLUSTERS - 1:
-        kind = "groups" if grouped else "rows"
-        had = f"{n_rows}" if n_rows < FEWEST_CLUSTERS and not grouped else f"in effect {n_clusters:.3g}"
+def _refuse_too_few(n_clusters: float, counts: Counts, replicas: Replicas | None) -> None:
+    if replicas and len(replicas.draws) < FEWEST_REPLICAS:
+        raise ValueError(
+            f"intervals need n_replicas of at least {FEWEST_REPLICAS}; got {len(replicas.draws)}"
+        )
+    if not are_enough(n_clusters):
+        kind = "groups" if counts.n_groupings else "rows"
+        is_plain = counts.rows < FEWEST_CLUSTERS and not counts.n_groupings
+        had = f"{counts.rows}" if is_plain else f"in effect {n_clusters:.3g}"
         raise ValueError(
             f"intervals need at least {FEWEST_CLUSTERS} {kind} of like weight; the model has {had}"
         )
+
+
+def _describe(way: Way) -> str:
+    count = len(way.clusters.run_starts(way.length))
+    if way.are_groups:
+        return f"{count} blocks of groups"
+    return f"{count} runs of consecutive rows" if way.clusters.n_serial else f"{count} random blocks"
 
 
 class Fit(Protocol):
     estimate: np.ndarray
     penalties: Penalties
     counts: Counts
-    learner: Learner
 
     @property
     def known(self) -> np.ndarray:
@@ -57,6 +60,10 @@ class Fit(Protocol):
         """The inverse of the penalised Gram matrix: ``weight · z' inverse z`` is a row's leverage."""
         ...
 
+    def inverse_for(self, gram: np.ndarray) -> np.ndarray:
+        """``inverse``, with another Gram matrix under the same penalty."""
+        ...
+
     @property
     def noise_scale(self) -> float:
         """A size that residuals keep in proportion to as the fit improves."""
@@ -66,17 +73,29 @@ class Fit(Protocol):
     def centre(self) -> Centre: ...
 
     @property
-    def draws(self) -> Draws: ...
+    def worth_to_smoother(self) -> Worth: ...
 
     @property
-    def test_draws(self) -> Draws: ...
+    def design_effect(self) -> float: ...
+
+    @property
+    def lasting_effect(self) -> float: ...
+
+    @property
+    def worth(self) -> RowsWorth: ...
+
+    @property
+    def uncertainty(self) -> Uncertainty: ...
+
+    @property
+    def test_uncertainty(self) -> Uncertainty: ...
+
+    def most_dof(self, place: slice) -> float:
+        """That the variance of some coefficients can have, pooled over them."""
+        ...
 
     def reproduced(self, features: np.ndarray, own: np.ndarray) -> np.ndarray:
         """Which of the ``own`` ones among some features are combinations of the others."""
-        ...
-
-    def moves_without(self, clusters: np.ndarray) -> np.ndarray:
-        """For each of these clusters, the estimate less that without it; or zero if that is not known."""
         ...
 
 
@@ -93,29 +112,11 @@ class SmoothedFit:
         fixed: Penalties,
         converged: Penalties | None,
     ) -> None:
-        self.learner, self.sums, self.smoother, self.column = learner, sums, smoother, column
-        self.counts, self.fixed = counts, fixed
-        self.response = Response.of(sums, column, counts.distinct)
-        self.penalties = converged or smoother.choose(self.response, fixed)
-        if counts.grouped and learner.n_clusters >= FEWEST_CLUSTERS - 1:
-            worth = max(counts.effective / self._restored(self._design_effect()), learner.n_clusters)
-            self.response = Response.of(sums, column, min(counts.distinct, worth))
-            self.penalties = converged or smoother.choose(self.response, fixed)
+        self.sums, self.smoother, self.column, self.counts, self.fixed = sums, smoother, column, counts, fixed
+        self.replicas = learner.replicas_of(column)
+        self.dependence = Dependence(learner.ways, sums, smoother, column, counts, fixed)
+        self.response, self.penalties = self.dependence.response, converged or self.dependence.penalties
         self.estimate = smoother.solve(self.response.cross, self.penalties)
-
-    def _design_effect(self) -> float:
-        scores = self.learner.scores(self.smoother.solve(self.response.cross, self.penalties), self.column)
-        response = Response.of(self.sums, self.column, self.counts.effective)
-        return self.smoother.design_effect(response, self.penalties, scores)
-
-    def _restored(self, design_effect: float) -> float:
-        """With the part of the dependence within groups that the learner's blocks no longer show."""
-        seen, n_clusters = self.learner.seen_dependence, self.learner.n_clusters
-        excess = design_effect * n_clusters / (n_clusters - 1) - 1
-        return design_effect + max(excess, 0) * (1 / seen - 1)
-
-    def moves_without(self, clusters: np.ndarray) -> np.ndarray:
-        return self.learner.moves_without(self._centre(self.penalties), clusters)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -124,6 +125,11 @@ class SmoothedFit:
     @cached_property
     def inverse(self) -> np.ndarray:
         return self.smoother.solve(np.eye(len(self.estimate)), self.penalties)
+
+    def inverse_for(self, gram: np.ndarray) -> np.ndarray:
+        used, inverse = np.ix_(self.smoother.columns, self.smoother.columns), np.zeros_like(gram)
+        inverse[used] = solve((gram + self.smoother.penalty(self.penalties))[used], np.eye(len(used[0])))
+        return inverse
 
     @cached_property
     def goodness(self) -> Goodness:
@@ -147,65 +153,71 @@ class SmoothedFit:
             return np.zeros(own.sum(), dtype=bool)  # among so few rows, any feature is
         return unexplained_shares(self.smoother.gram[np.ix_(features, features)], own) < 1e-9
 
-    def _centre(self, weak: Penalties) -> Centre:
-        system = PenalisedSystem(self.smoother, weak)
-        return Centre(system, system.solve(self.response.cross), self.column, self.smoother.threads)
+    @property
+    def worth_to_smoother(self) -> Worth:
+        return self.dependence.worth
+
+    @property
+    def design_effect(self) -> float:
+        return self.dependence.design_effect
+
+    @property
+    def lasting_effect(self) -> float:
+        return self.dependence.lasting_effect
 
     @cached_property
-    def _weak(self) -> Penalties:
-        return self.smoother.undersmooth(self.response, self.penalties, self.fixed)
+    def worth(self) -> RowsWorth:
+        ways, period, wandering = self.dependence.ways, None, 0.0
+        resampling = "jackknife over " + " and ".join(map(_describe, ways))
+        if self.replicas and self._covariance.uses_replicas:
+            resampling = f"{len(self.replicas.draws)} bootstrap replicas"
+        if len(self.smoother.constants) and (serial := self.dependence.serial):
+            centre = PenalisedSystem(self.smoother, self.penalties).centre(self.response.cross, self.column)
+            if share := period_of(serial, centre):
+                period, wandering = share * self.counts.rows, wandering_share(serial, centre)
+        unjudged = tuple(len(way.clusters) for way in self.dependence.unjudged)
+        return RowsWorth(self.dependence.n_effective, resampling, period, wandering, unjudged)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed)
+        return Covariance(self.dependence, weak, self.replicas)
 
     @property
     def centre(self) -> Centre:
-        return self._centre(self._weak)
+        return self._covariance.centre
 
-    @cached_property
-    def draws(self) -> Draws:
-        return self._draws(self._weak)
-
-    @cached_property
-    def test_draws(self) -> Draws:
-        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed, wary=False)
-        return self.draws if weak == self._weak else self._draws(weak)
-
-    def _draws(self, weak: Penalties) -> Draws:
-        n_rows, n_replicas, n_clusters = self.counts.rows, self.learner.n_replicas, self.learner.n_clusters
-        _refuse_too_few(n_clusters, n_rows, self.counts.grouped, n_replicas)
+    def _refuse_if_too_few(self) -> None:
+        n_clusters, n_rows = self.dependence.ways[0].clusters.count, self.counts.rows
+        if self.replicas and self._covariance.uses_replicas:
+            n_clusters = self.replicas.n_clusters
+        _refuse_too_few(n_clusters, self.counts, self.replicas)
+        if not are_enough(worth := self.dependence.n_effective) or worth < min(
+            FEWEST_CLUSTERS, n_clusters - 1
+        ):
+            raise ValueError(
+                f"intervals need at least {FEWEST_CLUSTERS} independent rows, and these {n_rows:,} are worth "
+                f"{worth:.2g}: they repeat or follow one another, or a few outweigh the rest"
+            )
         needed = self.sums.family.fewest_rows(len(self.smoother.free) + FEWEST_CLUSTERS - 1)
         if n_rows < needed:
             raise ValueError(f"for this model, intervals need at least {needed} rows; got {n_rows}")
-        centre = self._centre(weak)
-        deviations = self.learner.draws(centre)
-        distinct = self.response.n_rows
-        if not self.counts.grouped and self.counts.effective > 1.1 * distinct:
-            # Copies of a row that lie in different blocks look like independent confirmations of it.
-            unseen = self.counts.effective / distinct / self._design_effect()
-            if unseen > 1.1:
-                fitted_away = (1 - 1 / unseen) * self.smoother.total_edf(weak) / distinct
-                deviations *= np.sqrt(unseen) / max(1 - fitted_away, 0.1)
-            n_clusters = min(n_clusters, distinct)
-            _refuse_too_few(n_clusters, round(distinct), False, n_replicas)
-        if self.counts.grouped and self.learner.seen_dependence < 1:
-            design_effect = self._design_effect()
-            deviations *= np.sqrt(self._restored(design_effect) / design_effect)
-        self._restore_unseen_variance(deviations)
-        dof = 1 / (1 / (n_clusters - 1) + 1 / (n_replicas or np.inf))
-        return Draws(centre.coefficients, deviations, dof, n_replicas is not None)
 
-    def _restore_unseen_variance(self, deviations: np.ndarray) -> None:
-        """Resampling is blind to a covariate that lives in one block, or that separates the classes.
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        self._refuse_if_too_few()
+        return self._covariance.uncertainty()
 
-        Where it finds far less variance than independent rows would give, it is brought up to that.
-        """
-        free = self.smoother.free
-        covariates = free[free % self.sums.n_features > 0]
-        if not len(covariates):
-            return
-        dof = max(self.counts.effective - len(free), 1)
-        dispersion = self.response.dispersion(self.smoother.gram, self.estimate, dof)
-        expected, found = dispersion * np.diag(self.inverse)[covariates], deviations[:, covariates].var(0)
-        noise = stats.zscore(np.random.default_rng(0).standard_normal((len(deviations), len(covariates))))
-        deviations[:, covariates] += noise * np.sqrt(np.where(found < expected / 3, expected - found, 0))
+    @cached_property
+    def test_uncertainty(self) -> Uncertainty:
+        self._refuse_if_too_few()
+        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed, wary=False)
+        if weak != self._covariance.system.penalties:
+            return Covariance(self.dependence, weak, self.replicas).uncertainty(at_zero=True)
+        return self._covariance.uncertainty(at_zero=True) if self.sums.family.has_link else self.uncertainty
+
+    def most_dof(self, place: slice) -> float:
+        return self._covariance.most_dof(place)
 
 
 class UnsmoothedFit:
@@ -213,9 +225,12 @@ class UnsmoothedFit:
 
     goodness = Goodness({}, 0, None)
     noise_scale = 1.0
+    design_effect = lasting_effect = 1.0
 
     def __init__(self, learner: Learner, counts: Counts) -> None:
-        self.learner, self.counts, self.estimate = learner, counts, learner.estimate
+        replicas = learner.replicas_of(0)
+        assert replicas
+        self.replicas, self.counts, self.estimate = replicas, counts, learner.estimate
         self.known = np.ones(len(self.estimate), dtype=bool)
         self.inverse = np.zeros((len(self.estimate),) * 2)
         self.penalties: Penalties = {}
@@ -223,19 +238,33 @@ class UnsmoothedFit:
     def reproduced(self, features: np.ndarray, own: np.ndarray) -> np.ndarray:
         return np.zeros(own.sum(), dtype=bool)
 
-    def moves_without(self, clusters: np.ndarray) -> np.ndarray:
-        return np.zeros((len(clusters), len(self.estimate)))
+    def inverse_for(self, gram: np.ndarray) -> np.ndarray:
+        return self.inverse
 
     @property
     def centre(self) -> Centre:
         raise NotImplementedError
 
+    @property
+    def worth_to_smoother(self) -> Worth:
+        return Worth(self.counts.effective)
+
     @cached_property
-    def draws(self) -> Draws:
-        n_clusters, grouped = self.learner.n_clusters, self.counts.grouped
-        _refuse_too_few(n_clusters, self.counts.rows, grouped, self.learner.n_replicas)
-        return Draws(self.estimate, self.learner.draws(None), n_clusters - 1 if grouped else np.inf, True)
+    def worth(self) -> RowsWorth:
+        n_rows = self.replicas.n_clusters if self.counts.n_groupings else self.counts.effective
+        return RowsWorth(float(n_rows), f"{len(self.replicas.draws)} bootstrap replicas of the kernel step")
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        draws, n_clusters = self.replicas
+        _refuse_too_few(n_clusters, self.counts, self.replicas)
+        factor = (draws - draws.mean(0)) / np.sqrt(len(draws))
+        dof = np.full(len(self.estimate), n_clusters - 1 if self.counts.n_groupings else np.inf)
+        return Uncertainty(self.estimate, factor, dof, Deferred(lambda: steady_factor(factor)), draws)
 
     @property
-    def test_draws(self) -> Draws:
-        return self.draws
+    def test_uncertainty(self) -> Uncertainty:
+        return self.uncertainty
+
+    def most_dof(self, place: slice) -> float:
+        return np.inf

@@ -1,7 +1,7 @@
 """Bands, intervals and tests, written once on estimates and a factor of their covariance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple, Self
 
@@ -16,7 +16,6 @@ from slopewise.terms.base import Contrast
 
 N_PATHS = 2_000
 MOST_POSITIONS = 1_024  # at which the maximum over a curve is simulated
-USUAL_LEVELS = (0.8, 0.9, 0.95, 0.99)
 
 
 class Band(NamedTuple):
@@ -65,51 +64,34 @@ def _triangular(factor: np.ndarray) -> np.ndarray:
     return triangle
 
 
+def steady_factor(factor: np.ndarray) -> np.ndarray:
+    """Of all matrices with the same cross-products, the one that rounding moves least."""
+    covariance = factor.T @ factor
+    scale = np.sqrt(covariance.diagonal().clip(1e-300))
+    spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    roots = np.sqrt(spectrum.clip(0) + 1e-8) - 1e-4
+    return vectors * roots @ vectors.T * scale
+
+
 @tagged("uncertainty")
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
     """Intervals are built around ``centre``, a less smoothed fit, whose covariance is ``factor.T @ factor``.
 
-    ``replicas`` are bootstrap draws of its error, in no telling order, where the learner makes such.
+    A few runs give each variance, with its ``dof``, but not the correlations. Those come from ``shape``, a
+    like factor under independence, but for a constant. ``replicas`` are bootstrap draws of the error, if any.
     """
 
     centre: np.ndarray
     factor: np.ndarray
-    dof: float
+    dof: np.ndarray
+    shape: Deferred[np.ndarray]
     replicas: np.ndarray | None = None
 
-
-class Draws(NamedTuple):
-    """Vectors whose mean outer product is the covariance of ``centre``. They can give rows away."""
-
-    centre: np.ndarray
-    deviations: np.ndarray
-    dof: float
-    are_replicas: bool
-
-    def _factor(self, place: slice) -> np.ndarray:
-        deviations = self.deviations[:, place]
-        return (deviations - deviations.mean(0)) / np.sqrt(len(deviations))
-
-    def to_simulate(self, place: slice) -> Uncertainty:
-        """Of some coefficients. Paths that mix the draws themselves change smoothly with the data."""
-        factor = self._factor(place)
-        return Uncertainty(
-            self.centre[place], factor if len(factor) <= len(_normals()) else _triangular(factor), self.dof
-        )
-
-    def to_keep(self) -> Uncertainty:
-        replicas = self.deviations[np.argsort(self.deviations.sum(1))] if self.are_replicas else None
-        return Uncertainty(self.centre, _triangular(self._factor(slice(None))), self.dof, replicas)
-
-
-@tagged("simulation")
-@dataclass(frozen=True, eq=False)
-class Simulation:
-    """What Gaussian paths gave for some quantities: ``Estimates.maxima``, and ``usual_quantiles``."""
-
-    maxima: Deferred[np.ndarray]
-    quantiles: Deferred[dict[float, np.ndarray]]
+    def anonymised(self) -> Self:
+        """The rows of a resampled factor, and the order of the replicas, can give training rows away."""
+        replicas = None if self.replicas is None else self.replicas[np.argsort(self.replicas.sum(1))]
+        return replace(self, factor=_triangular(self.factor), replicas=replicas)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +101,9 @@ class Estimates:
     estimate: np.ndarray
     centre: np.ndarray
     contrast: Contrast
-    factor: np.ndarray
-    dof: float
-    replicas: np.ndarray | None = None
-    simulation: Simulation | None = None
+    uncertainty: Uncertainty
+    place: slice = field(default_factory=lambda: slice(None))
+    known_maxima: Callable[[], np.ndarray] | None = None
 
     @classmethod
     def of(
@@ -130,15 +111,20 @@ class Estimates:
         contrast: Contrast,
         coefficients: np.ndarray,
         uncertainty: Uncertainty,
-        place: slice = slice(None),
-        simulation: Simulation | None = None,
+        place: slice,
+        known_maxima: Callable[[], np.ndarray] | None = None,
     ) -> Self:
         """The quantities ``contrast @ coefficients[place]``."""
         estimate, centre = contrast @ coefficients[place], contrast @ uncertainty.centre[place]
-        replicas = None if uncertainty.replicas is None else uncertainty.replicas[:, place]
-        return cls(
-            estimate, centre, contrast, uncertainty.factor[:, place], uncertainty.dof, replicas, simulation
-        )
+        return cls(estimate, centre, contrast, uncertainty, place, known_maxima)
+
+    @property
+    def factor(self) -> np.ndarray:
+        return self.uncertainty.factor[:, self.place]
+
+    @property
+    def dof(self) -> float:
+        return float(self.uncertainty.dof[self.place].min())
 
     def _in_slabs(self, function: Callable[[np.ndarray], np.ndarray], errors: np.ndarray) -> np.ndarray:
         """A function of the quantities' errors, one quantity a row, given the coefficients' errors."""
@@ -155,25 +141,18 @@ class Estimates:
 
     def maxima(self) -> np.ndarray:
         """Draws, in order, of the largest standardised error among the quantities."""
-        if self.simulation:
-            return self.simulation.maxima.get()
+        if self.known_maxima:
+            return self.known_maxima()
         live = np.flatnonzero(self.error > 0)
         live = live[np.linspace(0, len(live) - 1, min(len(live), MOST_POSITIONS)).round().astype(int)]
-        paths = _paths(self.contrast[live] @ self.factor.T / self.error[live, None])
+        root = self.contrast[live] @ self.uncertainty.shape.get()[:, self.place].T
+        paths = _paths(root / np.linalg.norm(root, axis=1, keepdims=True).clip(1e-300))
         return np.sort(np.abs(paths, out=paths).max(0, initial=0))
 
-    def _quantiles(self, levels: tuple[float, ...]) -> np.ndarray:
-        """Of each quantity's error, of shape (n_levels, 2, n_quantities)."""
-        errors = _paths(self.factor.T).T if self.replicas is None else self.replicas
-        tails = (1 - np.array(levels)) / 2
-        shares = np.column_stack([tails, 1 - tails])
-        return self._in_slabs(lambda values: np.quantile(np.sort(values), shares, axis=1), errors)
-
-    def usual_quantiles(self) -> dict[float, np.ndarray]:
-        """The paths' quantiles at the usual levels, unless they would take more room than they are worth."""
-        if len(self.estimate) > MOST_POSITIONS:
-            return {}
-        return dict(zip(USUAL_LEVELS, self._quantiles(USUAL_LEVELS), strict=True))
+    def _quantiles(self, replicas: np.ndarray, tail: float) -> np.ndarray:
+        """Of each quantity's error, of shape (2, n_quantities)."""
+        shares = [tail, 1 - tail]
+        return self._in_slabs(lambda values: np.quantile(np.sort(values), shares, axis=1), replicas)
 
     def limits(
         self, level: float, simultaneous: bool = False, method: str = "se"
@@ -187,12 +166,11 @@ class Estimates:
             if tail * N_PATHS < 1:  # beyond the simulation's reach, Bonferroni's bound takes over
                 pointwise = min(pointwise, tail / len(self.estimate))
         critical = critical_value(pointwise, self.dof)
-        if method == "se":
+        if method == "se" or self.uncertainty.replicas is None:
             below, above = -critical * self.error, critical * self.error
         else:
             # The draws give the shape at the pointwise level, and are stretched as Gaussian ones would be.
-            known = self.simulation.quantiles.get() if self.simulation else {}
-            ends = known[level] if level in known else self._quantiles((level,))[0]
+            ends = self._quantiles(self.uncertainty.replicas[:, self.place], tail)
             below, above = ends * critical / critical_value(tail, np.inf)
         return np.minimum(self.centre + below, self.estimate), np.maximum(self.centre + above, self.estimate)
 
@@ -205,3 +183,25 @@ class Estimates:
         simulated = (1 + np.sum(self.maxima() >= -special.ndtri(tail))) / (1 + N_PATHS)
         # The p-value lies between that of the one best point and Bonferroni's bound.
         return TestResult(statistic, float(np.clip(simulated, 2 * tail, 2 * tail * len(self.estimate))))
+
+    def joint_test(self, most_dof: float) -> TestResult:
+        """Wald's test that all the quantities are zero, with the correction of Rao and Scott.
+
+        The statistic is the root of F. Its denominator has up to ``most_dof`` degrees of freedom.
+        """
+        root = self.contrast @ self.uncertainty.shape.get()[:, self.place].T
+        shape = root @ root.T
+        scale = np.sqrt(shape.diagonal().clip(1e-300))
+        spectrum, vectors = np.linalg.eigh(shape / scale / scale[:, None])
+        live = spectrum > 1e-12 * spectrum[-1]
+        whitener = vectors[:, live] / np.sqrt(spectrum[live]) / scale[:, None]
+        errors = whitener.T @ (self.contrast @ self.factor.T)
+        if not (total := np.vdot(errors, errors)) > 0:
+            return TestResult(np.inf, 0.0) if self.centre.any() else TestResult(0.0, 1.0)
+        # Satterthwaite's count of the directions, less what estimating their variances makes of it.
+        squares = (np.square(errors @ errors.T).sum() / total**2 - 1 / self.dof) / (1 + 1 / self.dof)
+        count = float(np.clip(1 / max(squares, 1e-300), 1, live.sum()))
+        ratio = np.square(self.centre @ whitener).sum() / total
+        dof = max(min(count * self.dof, most_dof), self.dof)
+        p_value = special.fdtrc(count, dof, ratio) if dof < np.inf else special.chdtrc(count, count * ratio)
+        return TestResult(float(np.sqrt(ratio)), float(p_value))

@@ -32,15 +32,23 @@ def left_out(
 class Hat:
     """The hat matrix H of a penalised fit, on some of its rows. ``inverse`` is of its penalised Gram matrix.
 
-    The rows count with the share ``left`` of their weights.
+    The rows count with the share ``left`` of their weights. Unless that ``is_exact``, some count for less.
     """
 
     def __init__(
-        self, frame: ModelFrame, centring: np.ndarray, inverse: np.ndarray, left: float = 1.0
+        self,
+        frame: ModelFrame,
+        centring: np.ndarray,
+        inverse: np.ndarray,
+        left: float = 1.0,
+        is_exact: bool = True,
     ) -> None:
         self.roots = np.sqrt(left * frame.weights)
         self.features = (frame.features - centring) * self.roots[:, None]
         self.pulled = self.features @ inverse
+        if not is_exact:  # the leverage of such a row would pass one
+            shrunk = 1 / np.sqrt(np.maximum(self.leverages / 0.5, 1))[:, None]
+            self.features, self.pulled = shrunk * self.features, shrunk * self.pulled
 
     @property
     def leverages(self) -> np.ndarray:

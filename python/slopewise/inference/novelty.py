@@ -40,7 +40,10 @@ class Metric(NamedTuple):
         """Each of ``places`` is a term, and counts alike."""
         if n_rows < 3:
             raise ValueError(f"novelty needs at least 3 distinct rows; the model has {n_rows}")
-        scatter, scale = n_rows * spread.covariance, np.ones(len(spread.mean))
+        # A column of zeros and ones is a level, and belonging to a rare one does not make a row strange.
+        variances, shares = spread.covariance.diagonal(), spread.mean
+        is_level = (variances > 0) & np.isclose(variances, shares * (1 - shares), rtol=1e-6, atol=0)
+        scatter, scale = n_rows * (spread.covariance + np.diag(0.25 * is_level)), np.ones(len(spread.mean))
         for place in places:
             size = np.sqrt(abs(scatter.diagonal()[place]).sum())
             scale[place] = max(size, 1e-9 * np.linalg.norm(spread.mean[place]), 1e-100)

@@ -19,9 +19,7 @@ def _mean_estimates(results: Results, number: int, centred: np.ndarray) -> list[
     found = []
     for own in range(estimates.shape[1]):
         contrast = (gradients[:, own, :, None] * centred[:, None]).reshape(len(centred), -1)
-        found.append(
-            Estimates(estimates[:, own], centres[:, own], contrast, uncertainty.factor, uncertainty.dof)
-        )
+        found.append(Estimates(estimates[:, own], centres[:, own], contrast, uncertainty))
     return found
 
 
@@ -36,24 +34,22 @@ def mean_limits(results: Results, features: np.ndarray, offsets: np.ndarray, lev
     return results.family.mean_from_scale(np.stack(limits, axis=1) + offsets[:, None, None])
 
 
-def _forecast(results: Results, number: int, centred: np.ndarray, offsets: np.ndarray) -> Forecast:
-    response = results.responses[number]
+def _limits_of(
+    results: Results, number: int, features: np.ndarray, offsets: np.ndarray, tail: float
+) -> np.ndarray:
+    response, centred = results.responses[number], features - results.feature_centring
+    noise = response.noise.get()
 
-    def leverages() -> np.ndarray:
-        forms = np.einsum("ij,ij->i", centred @ response.inverse.get(), centred)
-        return results.usual_weight.get() * forms.clip(0)
+    def stretches() -> np.ndarray:
+        forms = np.einsum("ij,ij->i", centred @ response.inverse.get(), centred).clip(0)
+        return np.sqrt(noise.variances(features) + noise.design_effect * results.usual_weight.get() * forms)
 
     predictors = centred @ response.coefficients + results.levels[number] + offsets
-    return Forecast(predictors, leverages, lambda: _mean_estimates(results, number, centred)[0].error)
+    forecast = Forecast(predictors, stretches, lambda: _mean_estimates(results, number, centred)[0].error)
+    return results.family.response_limits(forecast, noise.values, noise.worth, tail)
 
 
 def response_limits(results: Results, features: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
     """Of shape (n_rows, n_responses, 2)."""
-    centred, tail = features - results.feature_centring, (1 - level) / 2
-    limits = [
-        results.family.response_limits(
-            _forecast(results, number, centred, offsets), response.noise.get(), tail
-        )
-        for number, response in enumerate(results.responses)
-    ]
-    return np.stack(limits, axis=1)
+    numbers, tail = range(len(results.responses)), (1 - level) / 2
+    return np.stack([_limits_of(results, number, features, offsets, tail) for number in numbers], axis=1)

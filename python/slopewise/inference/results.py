@@ -11,7 +11,8 @@ from slopewise.base.schema import tagged
 from slopewise.data.frame import ColumnBlock, Slab, fill, runs
 from slopewise.data.sources import Source
 from slopewise.families.base import Family
-from slopewise.inference.intervals import Band, Estimates, Interval, Simulation, TestResult, Uncertainty
+from slopewise.inference.intervals import Band, Estimates, Interval, TestResult, Uncertainty
+from slopewise.inference.noise import Noise
 from slopewise.inference.novelty import Novelty
 from slopewise.terms.base import Contrast
 from slopewise.terms.design import Design
@@ -32,13 +33,33 @@ class Goodness:
         return self.n_unpenalised + sum(self.edf.values())
 
 
+@tagged("worth")
+@dataclass(frozen=True)
+class RowsWorth:
+    """So many independent rows, and a few words on the ``resampling``.
+
+    Residuals cycle with a ``period`` in rows, which is infinite if they drift; the share ``wandering`` of
+    their variance then lies between long runs. ``unjudged`` counts the groups of any grouping that matters,
+    but has too few of them to resample.
+    """
+
+    n_rows: float
+    resampling: str
+    period: float | None = None
+    wandering: float = 0.0
+    unjudged: tuple[int, ...] = ()
+
+
 @tagged("results.term")
 @dataclass(frozen=True, eq=False)
 class TermResults:
-    """One term in one predictor. ``identified`` refuses if it has no interval."""
+    """One term in one predictor. ``identified`` refuses if it has no interval.
+
+    ``maxima`` are those of ``Estimates`` for its slope.
+    """
 
     identified: Deferred[None]
-    simulation: Simulation
+    maxima: Deferred[np.ndarray]
     test: Deferred[tuple[float, float]]
 
 
@@ -47,15 +68,16 @@ class TermResults:
 class ResponseResults:
     """``coefficients`` has each predictor's in turn, and ``terms`` has each predictor's terms by name.
 
-    ``inverse`` is that of the penalised Gram matrix. ``noise`` is the family's summary of sampled residuals.
+    ``inverse`` is that of the penalised Gram matrix.
     """
 
     coefficients: np.ndarray
     penalties: Penalties
     goodness: Deferred[Goodness]
+    worth: Deferred[RowsWorth]
     uncertainty: Deferred[Uncertainty]
     inverse: Deferred[np.ndarray]
-    noise: Deferred[np.ndarray]
+    noise: Deferred[Noise]
     terms: tuple[dict[str, TermResults], ...]
 
 
@@ -74,7 +96,6 @@ class Results:
     n_rows: int
     halflife: float | None
     usual_weight: Deferred[float]
-    resampling: str
     novelty: Deferred[Novelty]
 
     @cached_property
@@ -118,7 +139,7 @@ class Results:
         place = among_unknowns(features, output % self.family.n_predictors, self.design)
         uncertainty = response.uncertainty.get()
         if contrast is None:
-            return Estimates.of(term.contrast(), response.coefficients, uncertainty, place, own.simulation)
+            return Estimates.of(term.contrast(), response.coefficients, uncertainty, place, own.maxima.get)
         return Estimates.of(contrast, response.coefficients, uncertainty, place)
 
     def band(

@@ -1,15 +1,16 @@
 """What sums cannot tell, read from a stream's sample of rows and from the digest of any earlier one."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import SampledFit
+from slopewise.inference import sorting
 from slopewise.inference.fits import Fit
 from slopewise.inference.left_out import Hat, members_by_size
+from slopewise.inference.noise import Noise, scaled
 from slopewise.inference.novelty import Metric, Novelty
-from slopewise.learners.base import LARGEST_LEFT_OUT
 from slopewise.learners.digest import Digest, Mixture, Spread
 from slopewise.learners.forgetting import effective_rows, share_of_first
 from slopewise.learners.repeats import independent_count, measurements
@@ -17,14 +18,16 @@ from slopewise.learners.reservoir import SIZE
 from slopewise.learners.statistics import SufficientStatistics
 from slopewise.terms.design import Design
 
+LARGEST_LEFT_OUT = 1 / 3  # of the data. A fit without a larger group says little of this one's errors.
 FADED = 0.5  # of its weight, that the average sampled row has left under a half-life
 
 
 class Sampled:
-    def __init__(self, statistics: SufficientStatistics, design: Design) -> None:
+    def __init__(self, statistics: SufficientStatistics, design: Design, threads: int) -> None:
+        self.threads = threads
         self.statistics, self.design, self.family = statistics, design, statistics.family
         self.earlier, self.halflife = statistics.earlier, statistics.halflife
-        self.grouped = statistics.clustering == "groups"
+        self.grouped = statistics.clustering.n_groupings > 0
         n_rows = statistics.n_rows
         share = share_of_first(self.earlier.n_rows, n_rows, self.halflife) if self.earlier else 0.0
         self.mixture = Mixture(share, n_rows, effective_rows(n_rows, self.halflife))
@@ -44,10 +47,20 @@ class Sampled:
             return self.frame, self._measurements
         return self.frame[present], np.unique(self._measurements[present], return_inverse=True)[1]
 
+    @cached_property
+    def _sorted_effect(self) -> float:
+        """The design effect of the rows that are sorted by their response, as a share of all."""
+        if not (blocks := self.statistics.sorted_rows):
+            return 1.0
+        effect = sorting.design_effect(blocks, self.design, self.statistics.centring, self.threads)
+        n_later = self.statistics.n_rows - (self.earlier.n_rows if self.earlier else 0)
+        return 1 + (effect - 1) * blocks.seen / n_later
+
     def n_distinct(self, response: int, n_rows: float) -> float:
         """How many of so many rows with this response are distinct measurements."""
         n_earlier = self.mixture.share * n_rows
         later = independent_count(self._having(response)[1], n_rows - n_earlier)
+        later = min(later, (n_rows - n_earlier) / self._sorted_effect)
         return later + (n_earlier * self.earlier.distinct_share if self.earlier else 0)
 
     def check_for_intervals(self) -> None:
@@ -68,41 +81,65 @@ class Sampled:
 
     # The noise
 
+    @property
+    def _has_all_rows(self) -> bool:
+        """Whether every row is here, with the weight that it has in the fit."""
+        return self.statistics.sample.is_complete and not self.halflife
+
     def _left_out_together(self, frame: ModelFrame, repeats: np.ndarray) -> list[np.ndarray]:
-        """Sets of rows to leave out together. That is exact only under least squares, with all rows here."""
-        if not (self.statistics.sample.is_complete and self.family.is_least_squares and not self.halflife):
+        """Sets of rows to leave out together."""
+        if not self._has_all_rows or self.statistics.clustering.n_ways > 1:
             return []
         labels = np.unique(frame.clusters, return_inverse=True)[1] if self.grouped else repeats
         return [
             sets for sets in members_by_size(labels) if 1 < sets.shape[1] <= LARGEST_LEFT_OUT * len(frame)
         ]
 
-    def noise(self, response: int, fit: Fit) -> np.ndarray:
+    def _left_out(
+        self, frame: ModelFrame, repeats: np.ndarray, fit: Fit, residuals: np.ndarray
+    ) -> np.ndarray:
+        centring, inverse = self.statistics.centring[: self.design.size], fit.inverse
+        if self._has_all_rows and not self.family.is_least_squares:
+            # Rows where the loss is flat are not in its Gram matrix. Least squares stands in for it.
+            centred = frame.features - centring
+            inverse = fit.inverse_for(centred.T * frame.weights @ centred)
+        is_exact = self._has_all_rows or (self.family.is_least_squares and not self.halflife)
+        hat = Hat(frame, centring, inverse, FADED if self.halflife else 1, is_exact)
+        sets = self._left_out_together(frame, repeats)
+        return hat.standardised(residuals, sets) / np.sqrt(1 - self._absorbed(fit, bool(sets)))
+
+    def _unseen_effect(self, fit: Fit, sets_are_left_out: bool) -> float:
+        """The part of the design effect that leaving rows out does not show."""
+        if not sets_are_left_out:
+            return max(fit.design_effect, 1)
+        return 1.0 if self.grouped else max(fit.design_effect * fit.counts.distinct / fit.counts.effective, 1)
+
+    def _absorbed(self, fit: Fit, sets_are_left_out: bool) -> float:
+        """The share of a row's error that the fit has learned from related rows."""
+        excess = self._unseen_effect(fit, sets_are_left_out) - 1
+        return min(excess * fit.goodness.total_edf / fit.counts.effective, 0.5)
+
+    def noise(self, response: int, fit: Fit) -> Noise:
         if not self.family.has_response_limits:
-            return np.empty(0)
-        frame, repeats = self._having(response)
-        centring, level = (
-            self.statistics.centring[: self.design.size],
-            self.statistics.centring[self.design.size + response],
-        )
-        observed = frame.responses[:, response]
-        fitted = (frame.features - centring) @ fit.estimate
-
-        def left_out() -> np.ndarray:
-            hat = Hat(frame, centring, fit.inverse, FADED if self.halflife else 1)
-            residuals = observed - level - fitted
-            standardised = hat.standardised(residuals, self._left_out_together(frame, repeats))
-            if self.earlier and self.grouped and self.statistics.n_rows <= SIZE:
-                # The sample would be complete, had its first rows been saved. Their blocks stand in for them.
-                moves = np.einsum("ij,ij->i", frame.features - centring, fit.moves_without(frame.clusters))
-                return np.where(moves == 0, standardised, (residuals + moves) / np.sqrt(1 + hat.leverages))
-            return standardised
-
+            return Noise(np.empty(0))
+        (frame, repeats), size = self._having(response), self.design.size
+        centring, level = self.statistics.centring[:size], self.statistics.centring[size + response]
+        observed, fitted = frame.responses[:, response], (frame.features - centring) @ fit.estimate
+        left_out = partial(self._left_out, frame, repeats, fit, observed - level - fitted)
         spent = sum(fit.goodness.edf.values()) / fit.counts.rows
-        noise = self.family.noise(SampledFit(observed, fitted + level + frame.offsets, spent, left_out))
+        values = self.family.noise(SampledFit(observed, fitted + level + frame.offsets, spent, left_out))
+        worth, scale = fit.counts.effective / fit.design_effect, None
+        if self.earlier and self.mixture.share > 0.5:
+            scale = self.earlier.noise_scales[response]
+            values = values / scale.at(frame.features) if scale else values
+        elif self.family.has_additive_noise:
+            scale, values = scaled(
+                frame.features, self.design.places, fit.estimate, values, min(worth, len(frame))
+            )
         if self.earlier:
-            noise = self.mixture.of_values(self.earlier.noises[response] * fit.noise_scale, noise)
-        return self.family.noise_summary(noise)
+            values = self.mixture.of_values(self.earlier.noises[response] * fit.noise_scale, values)
+        effect = self._unseen_effect(fit, bool(self._left_out_together(frame, repeats)))
+        return Noise(self.family.noise_summary(values), scale, worth, effect, fit.worth.wandering)
 
     # The features
 
@@ -152,7 +189,7 @@ class Sampled:
         later = metric.left_out(squares.clip(max=metric.n_rows - 2))
         return metric.novelty(self.mixture.of_values(self.earlier.distances * metric.usual, later))
 
-    def digest(self, noises: tuple[np.ndarray, ...], kept: "Sampled") -> Digest:
+    def digest(self, noises: list[Noise], design_effect: float, kept: "Sampled") -> Digest:
         """With these ``noises``, for the same rows in the design in which they are ``kept``."""
         try:
             distances = self.novelty.distances / self._metric.usual
@@ -160,4 +197,9 @@ class Sampled:
             distances = np.empty(0)
         distinct_share = self.n_distinct(0, self.mixture.capacity) / self.mixture.capacity
         spread = None if kept._spread_in_sums() else kept.spread
-        return Digest(self.statistics.n_rows, distinct_share, noises, distances, spread)
+        coarsening = kept.design.map_to(self.design)
+        scales = tuple(noise.scale and noise.scale.refined(coarsening) for noise in noises)
+        values = tuple(noise.values for noise in noises)
+        return Digest(
+            self.statistics.n_rows, distinct_share, design_effect, values, scales, distances, spread
+        )

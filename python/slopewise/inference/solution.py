@@ -1,15 +1,18 @@
 """Solves a stream's statistics, and hands out the answers as ``Results``."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from slopewise.base.deferred import Deferred
 from slopewise.base.threads import serial_blas
-from slopewise.inference.fits import Counts, Fit, SmoothedFit, UnsmoothedFit
-from slopewise.inference.intervals import Draws, Estimates, Simulation
+from slopewise.inference.dependence import Counts
+from slopewise.inference.fits import Fit, SmoothedFit, UnsmoothedFit
+from slopewise.inference.intervals import Estimates, Uncertainty
 from slopewise.inference.results import ResponseResults, Results, TermResults, among_unknowns
 from slopewise.inference.sampled import Sampled
+from slopewise.learners.digest import Digest
 from slopewise.learners.forgetting import effective_rows
 from slopewise.learners.statistics import Pattern, SufficientStatistics
 from slopewise.smoothing.smoother import Smoother
@@ -36,33 +39,30 @@ class _TermSolution:
         return self.term.is_reproduced(self.fit.reproduced(features, own))
 
     def _identified(self) -> None:
-        _ = self.fit.draws
+        _ = self.fit.uncertainty
         self.sampled.check_for_intervals()
         if not self.term.is_known(self.fit.known[self.place]) or self._is_reproduced:
             raise ValueError(
                 f"term {self.term.name!r} is constant or collinear with others, so it has no interval"
             )
 
-    def _estimates(self, contrast: Contrast, draws: Draws) -> Estimates:
+    def _estimates(self, contrast: Contrast, uncertainty: Uncertainty) -> Estimates:
         self._identified()
-        return Estimates.of(contrast, self.fit.estimate[self.place], draws.to_simulate(self.place))
+        return Estimates.of(contrast, self.fit.estimate, uncertainty, self.place)
 
     def _maxima(self) -> np.ndarray:
-        return self._estimates(self.term.contrast(), self.fit.draws).maxima()
-
-    def _quantiles(self) -> dict[float, np.ndarray]:
-        if self.fit.draws.are_replicas:
-            return {}
-        return self._estimates(self.term.contrast(), self.fit.draws).usual_quantiles()
+        return self._estimates(self.term.contrast(), self.fit.uncertainty).maxima()
 
     def _test(self) -> tuple[float, float]:
         contrast = self.term.test_contrast(partial(self.sampled.covariance, self.features))
-        statistic, p_value = self._estimates(contrast, self.fit.test_draws).test()
-        return statistic, p_value
+        if self.term.is_tested_jointly:
+            found = self._estimates(contrast, self.fit.uncertainty).joint_test(self.fit.most_dof(self.place))
+        else:
+            found = self._estimates(contrast, self.fit.test_uncertainty).test()
+        return found.statistic, found.p_value
 
     def results(self) -> TermResults:
-        simulation = Simulation(Deferred(self._maxima), Deferred(self._quantiles))
-        return TermResults(Deferred(self._identified), simulation, Deferred(self._test))
+        return TermResults(Deferred(self._identified), Deferred(self._maxima), Deferred(self._test))
 
 
 class Solution:
@@ -73,7 +73,7 @@ class Solution:
         self, statistics: SufficientStatistics, design: Design, fixed: Penalties, threads: int
     ) -> None:
         self.statistics, self.design = statistics, design
-        self.sampled = Sampled(statistics, design)
+        self.sampled = Sampled(statistics, design, threads)
         fits: dict[int, Fit] = {}
         for pattern in statistics.patterns:
             fits.update(zip(pattern.responses, self._fits(pattern, fixed, threads), strict=True))
@@ -84,12 +84,13 @@ class Solution:
     def _fits(self, pattern: Pattern, fixed: Penalties, threads: int) -> list[Fit]:
         if not pattern.n_rows:
             raise ValueError(f"response {pattern.responses[0]} has no values yet")
-        learner, grouped = pattern.learner.resampled, self.sampled.grouped
+        learner, n_groupings = pattern.learner, self.statistics.clustering.n_groupings
         effective = effective_rows(pattern.n_rows, self.statistics.halflife)
         if not (sums := learner.sums):
-            return [UnsmoothedFit(learner, Counts(pattern.n_rows, effective, effective, grouped))]
+            return [UnsmoothedFit(learner, Counts(pattern.n_rows, effective, effective, n_groupings))]
+        distinct, earlier = self.sampled.n_distinct(pattern.responses[0], effective), self.statistics.earlier
         counts = Counts(
-            pattern.n_rows, effective, self.sampled.n_distinct(pattern.responses[0], effective), grouped
+            pattern.n_rows, effective, distinct, n_groupings, earlier.design_effect if earlier else 1.0
         )
         smoother = Smoother(sums, self.design, self.statistics.centring, threads)
         return [
@@ -110,7 +111,8 @@ class Solution:
             fit.estimate,
             fit.penalties,
             goodness=Deferred(lambda: fit.goodness),
-            uncertainty=Deferred(lambda: fit.draws.to_keep()),
+            worth=Deferred(lambda: fit.worth),
+            uncertainty=Deferred(lambda: fit.uncertainty.anonymised()),
             inverse=Deferred(lambda: fit.inverse),
             noise=Deferred(lambda: sampled.noise(response, fit)),
             terms=terms,
@@ -127,12 +129,11 @@ class Solution:
             statistics.n_rows,
             statistics.halflife,
             usual_weight=Deferred(sampled.usual_weight),
-            resampling=self.fits[0].learner.resampling(sampled.grouped),
             novelty=Deferred(lambda: sampled.novelty),
         )
 
-    @property
-    def noises(self) -> tuple[np.ndarray, ...]:
-        """Each response's, in units of its usual size."""
-        pairs = zip(self.results.responses, self.fits, strict=True)
-        return tuple(own.noise.get() / fit.noise_scale for own, fit in pairs)
+    def digest(self, kept: Sampled) -> Digest:
+        """Of the sample, for the same rows in the design in which they are ``kept``."""
+        pairs = zip((own.noise.get() for own in self.results.responses), self.fits, strict=True)
+        noises = [replace(noise, values=noise.values / fit.noise_scale) for noise, fit in pairs]
+        return self.sampled.digest(noises, min(fit.lasting_effect for fit in self.fits), kept)

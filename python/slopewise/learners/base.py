@@ -8,9 +8,9 @@ import numpy as np
 from slopewise import _core
 from slopewise.data.frame import FrameColumns, ModelFrame
 from slopewise.families.base import Family
-from slopewise.learners.sums import Shift, Sums
+from slopewise.learners.clusters import Centre, Clusters
+from slopewise.learners.sums import Shift, Sums, indices
 
-LARGEST_LEFT_OUT = 1 / 3  # of the data. A fit without a larger group says little of this one's errors.
 # For some blocks of rows: their cross-products, and a row for each with its tally, and with its support.
 BlockSums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
 
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     """Consecutive rows of a stream, from whose features and responses the ``centring`` shift is taken.
 
     The first ``n_clustered`` belong to the clusters that they name. The rest are serial: neighbours may be
-    correlated. ``ahead`` more rows are known to follow.
+    correlated. ``ahead`` more rows are known to follow. ``keys`` stand in for the frame's clusters.
     """
 
     frame: ModelFrame
@@ -38,6 +38,7 @@ class Batch(NamedTuple):
     threads: int
     ahead: int = 0
     around: Expansion = Expansion()
+    keys: np.ndarray | None = None
 
     @property
     def packed(self) -> tuple[np.ndarray, np.ndarray, int]:
@@ -51,32 +52,11 @@ class Batch(NamedTuple):
         )
 
 
-def indices(values: np.ndarray) -> np.ndarray:
-    """Row or column numbers as the core takes them."""
-    return values.astype(np.intp, copy=False).view(np.uintp)
+class Replicas(NamedTuple):
+    """Bootstrap draws, one a row, whose multipliers vary over so many clusters in effect."""
 
-
-class System(Protocol):
-    """Penalised normal equations."""
-
-    @property
-    def columns(self) -> np.ndarray:
-        """The unknowns that the data say something about. The others stay at zero."""
-        ...
-
-    @property
-    def matrix(self) -> np.ndarray: ...
-
-    def solve(self, cross: np.ndarray) -> np.ndarray: ...
-
-
-class Centre(NamedTuple):
-    """The fit around which one response, in this ``column`` of the learner's, is resampled."""
-
-    system: System
-    coefficients: np.ndarray
-    column: int
-    threads: int
+    draws: np.ndarray
+    n_clusters: float
 
 
 class Fused(NamedTuple):
@@ -105,7 +85,7 @@ class Learner(Protocol):
         self, columns: FrameColumns, centring: np.ndarray, picks: np.ndarray, threads: int, ahead: int
     ) -> Fused:
         """``updated`` without a frame, where it ``fuses``. Only the rows at ``picks`` are written out."""
-        raise NotImplementedError
+        raise TypeError("this learner needs its rows in a frame")
 
     def mapped(self, matrix: np.ndarray) -> Self:
         """The learner that rows whose features were multiplied by ``matrix`` would have given."""
@@ -130,40 +110,13 @@ class Learner(Protocol):
         raise TypeError("this learner's estimate comes from smoothing its sums")
 
     @property
-    def resampled(self) -> "Learner":
-        """The learner that the members below are to be asked of."""
-        return self
+    def ways(self) -> tuple[Clusters, ...]:
+        """Its ``sums`` by cluster, for each way in which its rows may depend on each other."""
+        return ()
 
-    @property
-    def n_clusters(self) -> float:
-        """The effective number of blocks, runs or groups."""
-        ...
-
-    @property
-    def n_replicas(self) -> int | None:
-        """``None`` unless the draws are bootstrap replicas."""
-        ...
-
-    def resampling(self, grouped: bool) -> str:
-        """A few words on where the draws come from."""
-        ...
-
-    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        """Vectors whose mean outer product estimates the covariance of the total score."""
-        raise NotImplementedError
-
-    def draws(self, centre: Centre | None) -> np.ndarray:
-        """Vectors whose mean outer product estimates the covariance of ``centre``, or of ``estimate``."""
-        ...
-
-    @property
-    def seen_dependence(self) -> float:
-        """The share of the covariance between a cluster's rows that ``scores`` and ``draws`` still see."""
-        return 1.0
-
-    def moves_without(self, centre: Centre, clusters: np.ndarray) -> np.ndarray:
-        """For each of these clusters, the fit less the fit without it; or zero if that is not known."""
-        return np.zeros((len(clusters), len(centre.coefficients)))
+    def replicas_of(self, column: int) -> Replicas | None:
+        """If it has a bootstrap: replicas of one response's total score, or of the error of ``estimate``."""
+        return None
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> object:
         """What a model file may hold of it: something that gives no row away, and loads as a learner.

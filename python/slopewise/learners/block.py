@@ -18,7 +18,8 @@ class Block:
     """Rows' sums, as they stood when the stream had ``stamp`` rows. A block is never changed.
 
     ``support`` counts the rows that have weight, and then those of them that are off the centring shift in
-    each feature and in each response; or, for classes, that are of each class.
+    each feature and in each response; or, for classes, that are of each class. Of the weight, ``strayed``
+    came from other blocks' rows, when a model file halved them.
     """
 
     matrix: np.ndarray
@@ -28,6 +29,7 @@ class Block:
     squared_curvature: float
     n_rows: int
     stamp: int
+    strayed: float = 0.0
 
     @classmethod
     def each_of(cls, sums: BlockSums, n_rows: list[int], stamp: int) -> list[Self]:
@@ -57,6 +59,7 @@ class Block:
             left**2 * self.squared_curvature,
             self.n_rows,
             stamp,
+            left * self.strayed,
         )
 
     def joined(self, other: Self, halflife: float | None = None) -> Self:
@@ -70,15 +73,19 @@ class Block:
             a.squared_curvature + b.squared_curvature,
             a.n_rows + b.n_rows,
             stamp,
+            a.strayed + b.strayed,
         )
 
-    def part(self, matrix: np.ndarray, share: float) -> Self:
-        """A block of this share of the rows, which has these cross-products."""
+    def half(self, matrix: np.ndarray, share: float) -> Self:
+        """A block of this share of the rows, about a half, which has these cross-products."""
         counts = share * self.weight, share * self.curvature, share * self.squared_curvature
-        return type(self)(matrix, share * self.support, *counts, round(share * self.n_rows), self.stamp)
+        strayed = share * (self.weight + self.strayed) / 2  # half of the rows at home land in the other half
+        return type(self)(
+            matrix, share * self.support, *counts, round(share * self.n_rows), self.stamp, strayed
+        )
 
     def with_matrix(self, matrix: np.ndarray, support: np.ndarray | None = None) -> Self:
-        counts = self.weight, self.curvature, self.squared_curvature, self.n_rows, self.stamp
+        counts = self.weight, self.curvature, self.squared_curvature, self.n_rows, self.stamp, self.strayed
         return type(self)(matrix, self.support if support is None else support, *counts)
 
     def mapped(self, whole: np.ndarray, feeds: np.ndarray) -> Self:

@@ -1,6 +1,5 @@
-"""The exact learner: cross-products kept by block, with the delete-one-block jackknife for draws."""
+"""The exact learner: cross-products kept by block."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,11 +12,12 @@ from slopewise.base.schema import tagged
 from slopewise.data.frame import FrameColumns, ModelFrame, refusal
 from slopewise.families.base import Family, Tally
 from slopewise.learners import coarsening, pooling
-from slopewise.learners.base import LARGEST_LEFT_OUT, Batch, BlockSums, Centre, Fused, Learner, indices
+from slopewise.learners.base import Batch, BlockSums, Fused, Learner
 from slopewise.learners.block import Block
+from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
 from slopewise.learners.stand_ins import StandIns
-from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
+from slopewise.learners.sums import Shift, Sums, indices, working_columns, working_map
 
 FEWEST_AT_HOME = 0.4  # a share; to make up for less would mostly amplify noise
 
@@ -34,8 +34,7 @@ class Blocks(Learner):
     are too many; then they are ``folded``, and a cluster's bucket is its number modulo that of the blocks.
 
     Blocks that were saved without their rows are ``coarsened``: some were joined, and ``homes`` then says
-    which bucket's block another bucket's rows go to. Some were halved, and ``strayed`` says how much of each
-    one's weight then came from other buckets.
+    which bucket's block another bucket's rows go to. Some were halved.
     """
 
     family: Family
@@ -49,7 +48,6 @@ class Blocks(Learner):
     tally: np.ndarray = field(default_factory=lambda: np.array(Tally()))
     coarsened: bool = False
     homes: dict[int, int] = field(default_factory=dict)
-    strayed: dict[int, float] = field(default_factory=dict)
 
     @property
     def _n_unknowns(self) -> int:
@@ -105,7 +103,7 @@ class Blocks(Learner):
         blocks = self._with_room(n_rows - n_clustered + batch.ahead) if n_clustered < n_rows else self
         order, keys, edges = np.arange(n_rows), np.empty(0, int), blocks._serial_edges(n_clustered, n_rows)
         if n_clustered:
-            keys = batch.frame.clusters[:n_clustered].astype(np.int64)
+            keys = (batch.frame.clusters if batch.keys is None else batch.keys)[:n_clustered].astype(np.int64)
             if not self.folded and len(np.union1d(keys, list(self.keyed))) > self._most:
                 blocks = blocks._in_buckets()
             if blocks.folded:
@@ -151,7 +149,6 @@ class Blocks(Learner):
             keyed=keyed,
             seen=self.seen + n_rows,
             tally=sums[1].sum(0) + Tally(*self.tally.tolist()).faded(left),
-            strayed={key: left * weight for key, weight in self.strayed.items()},
         )
 
     def merged(self, other: Self) -> Self:
@@ -164,9 +161,6 @@ class Blocks(Learner):
             for bucket, home in other.homes.items()
             if bucket not in first.keyed
         }
-        strayed = defaultdict(float, self.strayed)
-        for key, weight in other.strayed.items():
-            strayed[self.homes.get(key, key)] += weight
         both = replace(
             first,
             serial=tuple(self._regrouped(self.serial + other.serial, span)),
@@ -176,7 +170,6 @@ class Blocks(Learner):
             tally=self.tally + other.tally,
             coarsened=self.coarsened or other.coarsened,
             homes=their_homes | self.homes,
-            strayed=dict(strayed),
         )
         return both._with_room(0)
 
@@ -216,64 +209,15 @@ class Blocks(Learner):
             total += block.matrix if left == 1 else left * block.matrix
         return Sums(total, Tally(*self.tally.tolist()), self.family, self.n_features)
 
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        return np.array([block.weight * left for block, left in self._live])
-
     @property
-    def n_clusters(self) -> float:
-        return kish_count(self._weights)
-
-    @property
-    def n_replicas(self) -> None:
-        return None
-
-    def resampling(self, grouped: bool) -> str:
-        if grouped:
-            return f"jackknife over {len(self._all)} blocks of groups"
-        kind = "runs of consecutive rows" if self.serial else "random blocks"
-        return f"jackknife over {len(self._all)} {kind}"
-
-    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        contrast, size = self.sums.contrast(coefficients, column), len(coefficients)
-        scores = np.array([left * (block.matrix[:size] @ contrast) for block, left in self._live])
-        centred = scores - np.outer(self._weights / self._weights.sum(), scores.sum(0))
-        return centred * np.sqrt(len(scores))
-
-    def _moves(self, centre: Centre) -> np.ndarray:
-        """For each block, the fit less the fit without that block."""
-        used = centre.system.columns
-        system = np.ascontiguousarray(centre.system.matrix[np.ix_(used, used)])
-        blocks = [(block.matrix, left) for block, left in self._live]
-        found = np.empty((len(blocks), len(used)))
-        contrast = self.sums.contrast(centre.coefficients, centre.column)
-        _core.leave_out(system, indices(used), blocks, contrast, found, centre.threads)
-        moves = np.zeros((len(blocks), len(centre.coefficients)))
-        moves[:, used] = found
-        return moves
-
-    def draws(self, centre: Centre | None) -> np.ndarray:
-        assert centre
-        moves = self._moves(centre)
-        return (moves.mean(0) - moves) * np.sqrt(len(moves) - 1)
-
-    @property
-    def _share_at_home(self) -> float:
-        return max(1 - sum(self.strayed.values()) / self._weights.sum(), FEWEST_AT_HOME)
-
-    @property
-    def seen_dependence(self) -> float:
-        """Two rows of a cluster share a block if both are at home."""
-        return self._share_at_home**2
-
-    def moves_without(self, centre: Centre, clusters: np.ndarray) -> np.ndarray:
-        live = (key for key in sorted(self.keyed) if self.keyed[key].weight > 0)
-        place_of = {key: place for place, key in enumerate(live)}
-        keys = clusters.astype(np.int64) % self._most if self.folded else clusters.astype(np.int64)
-        places = [place_of.get(self.homes.get(key, key), -1) for key in keys.tolist()]
-        moves = self._moves(centre) / self._share_at_home
-        moves[self._weights > LARGEST_LEFT_OUT * self._weights.sum()] = 0
-        return np.vstack([moves, np.zeros(moves.shape[1])])[places]
+    def _clusters(self) -> Clusters:
+        left = np.array([left for _, left in self._live])
+        weights = left * np.array([block.weight for block, _ in self._live])
+        at_home = 1 - left @ [block.strayed for block, _ in self._live] / weights.sum()
+        # A group's later rows join only one of its halves.
+        seen = max(at_home, FEWEST_AT_HOME) ** (2 if self.keyed else 1)
+        n_serial = sum(block.weight > 0 for block in self.serial)
+        return Clusters([block.matrix for block, _ in self._live], left, weights, n_serial, seen)
 
     # Blocks that a model file may hold
 
@@ -282,12 +226,10 @@ class Blocks(Learner):
         buckets = {key: [key] for key in self.keyed}
         for bucket, home in self.homes.items():
             buckets[home].append(bucket)
-        keyed = [
-            (self.keyed[key], tuple(buckets[key]), self.strayed.get(key, 0.0)) for key in sorted(self.keyed)
-        ]
+        keyed = [(self.keyed[key], tuple(buckets[key])) for key in sorted(self.keyed)]
         return [
-            coarsening.Member(block.at(self.seen, self.halflife), own, strayed)
-            for block, own, strayed in [*keyed, *((block, (), 0.0) for block in self.serial)]
+            coarsening.Member(block.at(self.seen, self.halflife), own)
+            for block, own in [*keyed, *((block, ()) for block in self.serial)]
             if block.weight > 0
         ]
 
@@ -297,7 +239,6 @@ class Blocks(Learner):
             serial=tuple(own.block for own in members if not own.buckets),
             keyed={own.buckets[0]: own.block for own in members if own.buckets},
             homes={bucket: own.buckets[0] for own in members for bucket in own.buckets[1:]},
-            strayed={own.buckets[0]: own.strayed for own in members if own.buckets and own.strayed},
         )
 
     @property
@@ -305,16 +246,16 @@ class Blocks(Learner):
         usual_span = min(2 ** (self.seen // self._most).bit_length(), longest_run(self.halflife))
         return coarsening.Turns(self.seen, max(self.span, int(usual_span)))
 
-    @property
-    def resampled(self) -> Self:
+    @cached_property
+    def ways(self) -> tuple[Clusters, ...]:
         if not self.coarsened:
-            return self
+            return (self._clusters,)
         # The latest rows are not resampled apart, or the next file's covariance would give them away.
         members = coarsening.joined(self._members(), self._turns)
         stand_ins = StandIns(self.sums, np.random.default_rng(self.seen))
         enough = coarsening.ENOUGH_OF_CLUSTERS if self.keyed else coarsening.ENOUGH_BLOCKS
         members = coarsening.divided(members, stand_ins, 1, None, enough)
-        return replace(self._of_members(members), coarsened=False)
+        return (self._of_members(members)._clusters,)
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> "PackedBlocks":
         blocks = self._in_buckets()
@@ -326,7 +267,7 @@ class Blocks(Learner):
         blocks = replace(blocks._of_members(members), coarsened=True)
 
         def moves(column: int) -> tuple[Centre, np.ndarray]:
-            return (own := centre(column)), blocks._moves(own)
+            return (own := centre(column)), blocks._clusters.moves(own)
 
         stack = pooling.Stack.of(blocks._all, blocks.sums, overlaps, moves, random)
         return PackedBlocks(replace(blocks, serial=(), keyed={}), sorted(blocks.keyed), stack)

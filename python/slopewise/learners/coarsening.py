@@ -17,18 +17,13 @@ LARGEST_DIVIDED = 20_000  # rows, which all have to be made up
 
 
 class Member(NamedTuple):
-    """A block, and the buckets of clusters whose rows it takes. A serial block has none.
-
-    Of its weight, ``strayed`` came from the rows of other buckets when a block was halved.
-    """
+    """A block, and the buckets of clusters whose rows it takes. A serial block has none."""
 
     block: Block
     buckets: tuple[int, ...]
-    strayed: float = 0.0
 
     def joined(self, other: Self) -> Self:
-        block = self.block.joined(other.block)
-        return type(self)(block, self.buckets + other.buckets, self.strayed + other.strayed)
+        return type(self)(self.block.joined(other.block), self.buckets + other.buckets)
 
 
 class Turns(NamedTuple):
@@ -118,7 +113,7 @@ def _can_be_divided(member: Member, fewest: int, n_features: int | None) -> bool
 
 
 def _halves(member: Member, stand_ins: StandIns) -> list[Member]:
-    block, buckets, strayed = member
+    block, buckets = member
     n_rows = round(block.effective_rows)
     rows = stand_ins.of(block)
     some = rows[: len(rows) // 2]
@@ -126,10 +121,9 @@ def _halves(member: Member, stand_ins: StandIns) -> list[Member]:
     first = some.T @ some + share * (block.matrix - rows.T @ rows)
     counted = n_rows // 2 / n_rows
     cut = len(buckets) // 2
-    strayed = (block.weight + strayed) / 2  # half of the rows that were at home land in the other half
     return [
-        Member(block.part(first, counted), buckets[:cut], counted * strayed),
-        Member(block.part(block.matrix - first, 1 - counted), buckets[cut:], (1 - counted) * strayed),
+        Member(block.half(first, counted), buckets[:cut]),
+        Member(block.half(block.matrix - first, 1 - counted), buckets[cut:]),
     ]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from slopewise.base.schema import tagged
+from slopewise.learners.noise_scale import NoiseScale
 from slopewise.learners.reservoir import SIZE, spread
 
 
@@ -62,17 +63,21 @@ class Digest:
     """Stands for the sample of a stream's first ``n_rows``.
 
     ``noises``, one for each response, and novelty's ``distances`` are in units of their usual size, which
-    changes as the fit improves. ``spread`` is left out where the sums tell it.
+    changes as the fit improves. ``spread`` is left out where the sums tell it. ``design_effect`` is
+    the one that blocks showed before any was halved.
     """
 
     n_rows: int
     distinct_share: float
+    design_effect: float
     noises: tuple[np.ndarray, ...]
+    noise_scales: tuple[NoiseScale | None, ...]
     distances: np.ndarray
     spread: Spread | None
 
     def mapped(self, matrix: np.ndarray) -> Self:
-        return replace(self, spread=self.spread and self.spread.mapped(matrix))
+        scales = tuple(scale and scale.mapped(matrix) for scale in self.noise_scales)
+        return replace(self, noise_scales=scales, spread=self.spread and self.spread.mapped(matrix))
 
     def merged(self, other: Self) -> Self:
         n_rows = self.n_rows + other.n_rows
@@ -80,7 +85,9 @@ class Digest:
         return type(self)(
             n_rows,
             mixture.share * self.distinct_share + (1 - mixture.share) * other.distinct_share,
+            mixture.share * self.design_effect + (1 - mixture.share) * other.design_effect,
             tuple(map(mixture.of_values, self.noises, other.noises)),
+            (self if mixture.share >= 0.5 else other).noise_scales,
             mixture.of_values(self.distances, other.distances),
             self.spread and other.spread and self.spread.pooled(other.spread, mixture.share),
         )

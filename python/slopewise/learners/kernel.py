@@ -10,7 +10,8 @@ from slopewise import _core
 from slopewise.base.limits import number
 from slopewise.base.schema import tagged
 from slopewise.families.base import Family
-from slopewise.learners.base import Batch, Centre, Learner
+from slopewise.learners.base import Batch, Learner, Replicas
+from slopewise.learners.clusters import Centre
 from slopewise.learners.coarsening import secret
 from slopewise.learners.newton import BUCKETS, cluster_weights, rounded_up
 from slopewise.learners.sums import kish_count
@@ -110,22 +111,12 @@ class Kernel(Learner):
         """The mean of the iterates."""
         return self.last[:, 0] - self.lagged[:, 0] / self.seen
 
-    @property
-    def n_clusters(self) -> float:
-        return kish_count(self.weights)
-
-    @property
-    def n_replicas(self) -> int:
-        return int(self.last.shape[1] - 1)
-
-    def resampling(self, grouped: bool) -> str:
-        return f"{self.n_replicas} bootstrap replicas, {self.step}"
-
-    def draws(self, centre: Centre | None) -> np.ndarray:
-        return (self.last[:, 1:] - self.lagged[:, 1:] / self.seen).T - self.estimate
+    def replicas_of(self, column: int) -> Replicas:
+        errors = (self.last[:, 1:] - self.lagged[:, 1:] / self.seen).T - self.estimate
+        return Replicas(errors, kish_count(self.weights))
 
     def anonymised(self, centre: Callable[[int], Centre], overlaps: bool) -> Self:
         """Shuffled replicas cannot be matched with their multipliers."""
-        order = np.r_[0, 1 + secret(self.last).permutation(self.n_replicas)]
+        order = np.r_[0, 1 + secret(self.last).permutation(self.last.shape[1] - 1)]
         last, lagged = self.last.take(order, axis=1), self.lagged.take(order, axis=1)
         return replace(self, last=last, lagged=lagged, largest_response=rounded_up(self.largest_response))

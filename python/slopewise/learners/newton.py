@@ -11,8 +11,8 @@ from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family, Tally
-from slopewise.learners.base import Batch, Centre, Expansion, Learner
-from slopewise.learners.blocks import Blocks
+from slopewise.learners.base import Batch, Expansion, Learner, Replicas
+from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.coarsening import secret
 from slopewise.learners.forgetting import forgetting_factor, longest_run
 from slopewise.learners.stand_ins import orthonormalised
@@ -52,9 +52,7 @@ class Start(NamedTuple):
 class Newton(Learner):
     """``matrix``, ``point``, ``replicas`` and ``tally`` are the state of rust/core/src/learners/newton.rs.
 
-    The running estimate fits away what replicas would have to see in two cases: where a group's rows are
-    spread over the stream, and where a half-life is only a few rows for each coefficient. Draws then come
-    from ``blocks`` instead, expanded where the steps were.
+    ``blocks`` has the same working rows by cluster, to tell how they depend on each other.
     """
 
     family: Family
@@ -66,7 +64,8 @@ class Newton(Learner):
     replicas: np.ndarray
     tally: np.ndarray
     weights: np.ndarray
-    blocks: Blocks | None = None
+    blocks: Learner
+    has_bootstrap: bool
     seen: int = 0
 
     @classmethod
@@ -76,8 +75,8 @@ class Newton(Learner):
         halflife: float | None,
         seed: int,
         start: Start,
-        n_replicas: int,
-        blocks: Blocks | None,
+        n_replicas: int | None,
+        blocks: Learner,
     ) -> Self:
         """``start`` has the coefficients of each response in turn."""
         n_unknowns, n_estimated = len(start.ridge), len(start.coefficients)
@@ -89,10 +88,11 @@ class Newton(Learner):
             start.ridge,
             matrix=np.zeros((size, size)),
             point=np.r_[start.coefficients, start.scale, 0],
-            replicas=np.zeros((n_estimated, 0 if blocks else n_replicas)),
+            replicas=np.zeros((n_estimated, n_replicas or 0)),
             tally=np.array(Tally()),
             weights=np.zeros(BUCKETS),
             blocks=blocks,
+            has_bootstrap=n_replicas is not None,
         )
 
     def _number_runs(self, frame: ModelFrame, first: int) -> None:
@@ -108,11 +108,10 @@ class Newton(Learner):
         trail = _core.newton_advance(
             state, batch.packed, self.family.loss, self.ridge, pace, self.seed, batch.threads
         )
-        blocks = self.blocks and self.blocks.updated(batch._replace(around=Expansion(trail, tile)))
+        blocks = self.blocks.updated(batch._replace(around=Expansion(trail, tile)))
         weights = cluster_weights(self.weights, batch, self.halflife)
-        return type(self)(
-            self.family, self.halflife, self.seed, self.ridge, *state, weights, blocks, self.seen + n_rows
-        )
+        fixed = self.family, self.halflife, self.seed, self.ridge
+        return type(self)(*fixed, *state, weights, blocks, self.has_bootstrap, self.seen + n_rows)
 
     @property
     def _estimates(self) -> np.ndarray:
@@ -133,23 +132,20 @@ class Newton(Learner):
         own = working_map(matrix, self.family)
         whole = working_map(matrix, self.family, len(self._estimates))
         moved = self._with(self._estimates @ own, own.T @ self._scores, whole.T @ self.matrix @ whole)
-        return replace(
-            moved, ridge=own.T @ self.ridge @ own, blocks=self.blocks and self.blocks.mapped(matrix)
-        )
+        return replace(moved, ridge=own.T @ self.ridge @ own, blocks=self.blocks.mapped(matrix))
 
     def shifted(self, shift: Shift) -> Self:
         features, responses = np.split(shift.amounts, [len(self.ridge)], axis=1)
         estimates = self._estimates.copy()
         estimates[:, shift.constants] += responses.T - self._estimates @ features.T
         moved = self._with(estimates, shift.of_scores(self._scores), shift.of_products(self.matrix))
-        return replace(
-            moved, ridge=shift.of_products(self.ridge), blocks=self.blocks and self.blocks.shifted(shift)
-        )
+        return replace(moved, ridge=shift.of_products(self.ridge), blocks=self.blocks.shifted(shift))
 
     def selected(self, responses: list[int]) -> Self:
         columns = working_columns(len(self.ridge), responses)
         matrix = self.matrix[np.ix_(columns, columns)]
-        return self._with(self._estimates[responses], self._scores[responses], matrix)
+        kept = self._with(self._estimates[responses], self._scores[responses], matrix)
+        return replace(kept, blocks=self.blocks.selected(responses))
 
     @property
     def sums(self) -> Sums:
@@ -157,28 +153,19 @@ class Newton(Learner):
         return Sums(self.matrix, Tally(*self.tally.tolist()), self.family, n_features)
 
     @property
-    def resampled(self) -> Learner:
-        return self.blocks.resampled if self.blocks else self
-
-    @property
-    def n_clusters(self) -> float:
-        return kish_count(self.weights)
+    def ways(self) -> tuple[Clusters, ...]:
+        return self.blocks.ways
 
     @property
     def n_replicas(self) -> int:
         return int(self.replicas.shape[1])
 
-    def resampling(self, grouped: bool) -> str:
-        return f"{self.n_replicas} bootstrap replicas"
-
-    def scores(self, coefficients: np.ndarray, column: int) -> np.ndarray:
+    def replicas_of(self, column: int) -> Replicas | None:
+        if not self.has_bootstrap:
+            return None
+        n_runs = kish_count(self.weights)
         # Each run has already pulled the estimate its own way; summed over runs, that costs about three.
-        return self._scores[column].T / np.sqrt(max(1 - 3 / self.n_clusters, 0.5))
-
-    def draws(self, centre: Centre | None) -> np.ndarray:
-        """The replicas' distances from the centre, smoothed as it was."""
-        assert centre
-        return centre.system.solve(self.scores(centre.coefficients, centre.column).T).T
+        return Replicas(self._scores[column].T / np.sqrt(max(1 - 3 / n_runs, 0.5)), n_runs)
 
     def _rotated_replicas(self) -> np.ndarray:
         """Replicas with the same covariance, from which the known multipliers cannot pick out any scores.
@@ -205,9 +192,7 @@ class Newton(Learner):
         point = self.point.copy()
         if self.family.has_link:
             point[-2] = rounded_up(point[-2])
-        if self.blocks:
-            blocks = self.blocks.anonymised(centre, overlaps)
-            return replace(self, point=point, weights=np.zeros(BUCKETS), blocks=blocks)  # type: ignore[arg-type]
-        return replace(
-            self, point=point, replicas=self._rotated_replicas() if self.n_replicas else self.replicas
-        )
+        blocks = self.blocks.anonymised(centre, overlaps)
+        if not self.n_replicas:  # the buckets of groups would tell their sizes
+            return replace(self, point=point, weights=np.ones(BUCKETS), blocks=blocks)  # type: ignore[arg-type]
+        return replace(self, point=point, replicas=self._rotated_replicas(), blocks=blocks)  # type: ignore[arg-type]

@@ -13,10 +13,10 @@ import numpy as np
 
 from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
-from slopewise.learners.base import Centre
 from slopewise.learners.block import Block
+from slopewise.learners.clusters import Centre
 from slopewise.learners.stand_ins import triangular_root
-from slopewise.learners.sums import Sums
+from slopewise.learners.sums import Sums, residual_contrast
 
 # For a response's column: its fit, and for each block that fit less the one without the block.
 Moves = Callable[[int], tuple[Centre, np.ndarray]]
@@ -92,7 +92,7 @@ class Pool:
             # These are the scores with which the pooled blocks move the fit as the real ones did.
             own = moved @ centre.system.matrix[columns].T
             own -= shares[:, None] * (moved @ rows[:, : sums.n_unknowns].T)
-            contrast = sums.contrast(centre.coefficients, column)
+            contrast = residual_contrast(centre.coefficients, column, len(sums.matrix))
             variance = abs(contrast @ sums.matrix @ contrast) / n_rows
             draws = np.sqrt(variance * mean_squares) * random.standard_normal(own.shape)
             own = _masked(own, supports, null_space, draws)
@@ -144,7 +144,7 @@ def _compact(matrix: np.ndarray, n_rows: float, upper: np.ndarray) -> tuple[int,
 class Stack:
     """Blocks side by side. ``numbers`` holds their matrices, each of ``size`` columns, one after another.
 
-    ``tallies`` has a row for each with its weight, curvature, squared curvature and number of rows.
+    ``tallies`` has a row for each with its weight, curvature, squared curvature, rows and strayed weight.
     """
 
     size: int
@@ -171,7 +171,12 @@ class Stack:
             [rank for rank, _ in compact],
             np.concatenate([numbers for _, numbers in compact]),
             np.array([block.support for block in blocks]),
-            np.array([[own.weight, own.curvature, own.squared_curvature, own.n_rows] for own in blocks]),
+            np.array(
+                [
+                    [own.weight, own.curvature, own.squared_curvature, own.n_rows, own.strayed]
+                    for own in blocks
+                ]
+            ),
             pool,
         )
 
@@ -194,8 +199,8 @@ class Stack:
         if self.pool:
             matrices = self.pool.restored(matrices, weights / weights.sum())
         return [
-            Block(matrix, support, weight, curvature, squared_curvature, int(n_rows), stamp)
-            for matrix, support, (weight, curvature, squared_curvature, n_rows) in zip(
+            Block(matrix, support, weight, curvature, squared_curvature, int(n_rows), stamp, strayed)
+            for matrix, support, (weight, curvature, squared_curvature, n_rows, strayed) in zip(
                 matrices, self.supports, self.tallies.tolist(), strict=True
             )
         ]

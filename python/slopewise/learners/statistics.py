@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,16 +10,38 @@ from slopewise import _core
 from slopewise.base.schema import tagged
 from slopewise.data.frame import FrameColumns, ModelFrame
 from slopewise.families.base import Family
-from slopewise.learners.base import Batch, Centre, Expansion, Learner
+from slopewise.families.gaussian import Gaussian
+from slopewise.learners.base import Batch, Expansion, Learner
+from slopewise.learners.blocks import Blocks
+from slopewise.learners.clusters import Centre
+from slopewise.learners.crossed import Crossed
 from slopewise.learners.digest import Digest
 from slopewise.learners.order import Order
 from slopewise.learners.reservoir import Reservoir
-from slopewise.learners.stream import Statistics
+from slopewise.learners.stream import Statistics, merged_if_both
 from slopewise.learners.sums import Shift, working_columns
 from slopewise.terms.penalty import Penalties
 
-# What is resampled: the user's groups, runs of consecutive rows, or single rows.
-Clustering = Literal["groups", "runs", "rows"]
+
+@tagged("clustering")
+@dataclass(frozen=True)
+class Clustering:
+    """Rows may depend on each other within the groups of so many columns, and in runs of neighbours."""
+
+    n_groupings: int
+    has_runs: bool
+
+    @property
+    def n_ways(self) -> int:
+        return self.n_groupings + self.has_runs
+
+    @property
+    def only_runs(self) -> bool:
+        return self.has_runs and not self.n_groupings
+
+    def learner(self, blocks: Blocks) -> Learner:
+        """The exact learner, made of these empty blocks."""
+        return Crossed((blocks,) * self.n_ways, self.n_groupings) if self.n_ways > 1 else blocks
 
 
 @tagged("pattern")
@@ -65,7 +87,8 @@ class SufficientStatistics(Statistics):
     """``centring`` is taken off the features and the responses before they are summed.
 
     ``earlier`` stands for the sample of rows that a model file left out. ``penalties`` are those that an
-    iterated fit converged with.
+    iterated fit converged with. Rows that are sorted by their response are dealt to blocks at random, and
+    are summed in their own order too, in ``sorted_rows``.
     """
 
     family: Family
@@ -78,6 +101,7 @@ class SufficientStatistics(Statistics):
     order: Order | None = None
     earlier: Digest | None = None
     penalties: Penalties | None = None
+    sorted_rows: Blocks | None = None
 
     @property
     def n_rows(self) -> int:
@@ -96,10 +120,15 @@ class SufficientStatistics(Statistics):
 
     def _fed(self, batch: Batch) -> Self:
         """The batch's ``n_clustered`` is the number of its rows that are sorted by their response."""
-        frame = batch.frame
-        if self.clustering != "runs":
+        frame, sorted_rows = batch.frame, self.sorted_rows
+        if not self.clustering.only_runs:
             batch = batch._replace(n_clustered=len(frame))
-        if batch.n_clustered and self.clustering != "groups":  # independent rows are clusters of one
+        elif batch.n_clustered:
+            in_order = Batch(frame[: batch.n_clustered], batch.centring, 0, batch.threads)
+            sorted_rows = (sorted_rows or Blocks(Gaussian(), self.n_features, self.halflife)).updated(
+                in_order
+            )
+        if batch.n_clustered and not self.clustering.n_groupings:  # independent rows are clusters of one
             numbers = np.arange(batch.n_clustered, dtype=float) + self.n_rows
             frame.clusters[: batch.n_clustered] = _core.scramble(numbers)
         sample = self.sample.updated(frame, self.halflife, batch.ahead)
@@ -107,22 +136,25 @@ class SufficientStatistics(Statistics):
         if frame.n_responses > 1 and (gaps := np.isnan(frame.responses)).any():
             missing, labels = gaps, [column.tobytes() for column in gaps.T]
             patterns = tuple(part for pattern in patterns for part in pattern.split(labels))
-        return self._with(tuple(pattern.updated(batch, missing) for pattern in patterns), sample)
+        return self._with(tuple(pattern.updated(batch, missing) for pattern in patterns), sample, sorted_rows)
 
-    def _with(self, patterns: tuple[Pattern, ...], sample: Reservoir[ModelFrame]) -> Self:
+    def _with(
+        self, patterns: tuple[Pattern, ...], sample: Reservoir[ModelFrame], sorted_rows: Blocks | None
+    ) -> Self:
         fixed = self.family, self.halflife, self.clustering, self.centring, self.n_features
-        return type(self)(*fixed, patterns, sample, self.order, self.earlier, self.penalties)
+        return type(self)(*fixed, patterns, sample, self.order, self.earlier, self.penalties, sorted_rows)
 
     @property
     def fuses(self) -> bool:
-        is_serial = self.clustering == "runs" and not self.order
+        is_serial = self.clustering.only_runs and not self.order
         return is_serial and len(self.patterns) == 1 and self.patterns[0].learner.fuses
 
     def fused(self, columns: FrameColumns, threads: int, ahead: int) -> tuple[Self, list[float]]:
         (pattern,), n_rows = self.patterns, columns.slab.n_rows
         offer = self.sample.offer(n_rows, None, ahead)
         learner, peaks, picked = pattern.learner.fused(columns, self.centring, offer.picks, threads, ahead)
-        return self._with((pattern.with_learner(learner, n_rows),), self.sample.taking(offer, picked)), peaks
+        patterns = (pattern.with_learner(learner, n_rows),)
+        return self._with(patterns, self.sample.taking(offer, picked), self.sorted_rows), peaks
 
     def recentred(self, centring: np.ndarray) -> Self:
         """What these rows would have left under another centring shift."""
@@ -135,7 +167,10 @@ class SufficientStatistics(Statistics):
             patterns.append(
                 pattern.with_learner(pattern.learner.shifted(Shift.of(own, self.n_features, self.family)))
             )
-        return replace(self, centring=centring, patterns=tuple(patterns))
+        sorted_rows = self.sorted_rows and self.sorted_rows.shifted(
+            Shift.of(change, self.n_features, Gaussian())
+        )
+        return replace(self, centring=centring, patterns=tuple(patterns), sorted_rows=sorted_rows)
 
     def _following(self, frame: ModelFrame) -> Self:
         """Moves the centring shift after features that have left it far behind, as the old rows will fade."""
@@ -155,6 +190,7 @@ class SufficientStatistics(Statistics):
             patterns=tuple(own.with_learner(own.learner.mapped(matrix)) for own in self.patterns),
             sample=self.sample.changed(lambda frame: frame.mapped(matrix)),
             earlier=self.earlier and self.earlier.mapped(matrix),
+            sorted_rows=self.sorted_rows and self.sorted_rows.mapped(matrix),
         )
 
     def merged(self, other: Self) -> Self:
@@ -166,11 +202,14 @@ class SufficientStatistics(Statistics):
             for pattern in own.split([homes[response] for response in sorted(homes)]):
                 theirs = homes[pattern.responses[0]].only(pattern.responses)
                 patterns.append(pattern.with_learner(pattern.learner.merged(theirs.learner), theirs.n_rows))
-        earlier = self.earlier or other.earlier
-        if self.earlier and other.earlier:
-            earlier = self.earlier.merged(other.earlier)
-        sample = self.sample.merged(other.sample)
-        return replace(first, patterns=tuple(patterns), sample=sample, order=other.order, earlier=earlier)
+        return replace(
+            first,
+            patterns=tuple(patterns),
+            sample=self.sample.merged(other.sample),
+            order=other.order,
+            earlier=merged_if_both(self.earlier, other.earlier),
+            sorted_rows=merged_if_both(first.sorted_rows, second.sorted_rows),
+        )
 
     def anonymised(self, digest: Digest, centre: Callable[[int], Centre]) -> Self:
         """These statistics for a model file: they hold no row, and can only be saved.
@@ -186,4 +225,11 @@ class SufficientStatistics(Statistics):
         # Rows that go on in order are beyond the typical response, as they are beyond the last.
         order = self.order and replace(self.order, last=self.centring[self.n_features :])
         patterns = tuple(map(of_pattern, self.patterns))
-        return replace(self, patterns=patterns, sample=self.sample.emptied(), order=order, earlier=digest)
+        return replace(
+            self,
+            patterns=patterns,
+            sample=self.sample.emptied(),
+            order=order,
+            earlier=digest,
+            sorted_rows=None,
+        )

@@ -52,7 +52,16 @@ class Statistics(Protocol):
         raise NotImplementedError
 
 
+class Mergeable(Protocol):
+    def merged(self, other: Self) -> Self: ...
+
+
 Kept = TypeVar("Kept", bound=Statistics)
+Part = TypeVar("Part", bound=Mergeable)
+
+
+def merged_if_both(first: Part | None, second: Part | None) -> Part | None:
+    return first.merged(second) if first and second else first or second
 
 
 class Review(NamedTuple):
@@ -76,7 +85,7 @@ class Plan(Protocol[Kept]):
         """Whether waiting rows are to be learned before another stream's statistics are added."""
         ...
 
-    def opening(self, design: Design, n_responses: int) -> Review:
+    def opening(self, design: Design, n_responses: int, n_groupings: int) -> Review:
         """How an empty stream starts. Refuses one that is past the limits."""
         ...
 
@@ -114,7 +123,7 @@ class Stream(Generic[Kept]):
 
     plan: Plan[Kept]
     design: Design
-    grouped: bool
+    n_groupings: int
     phase: Phase
     review_at: int
     bounds: list[float]
@@ -129,21 +138,26 @@ class Stream(Generic[Kept]):
         vars(self).update(state, _shortcut=None)
 
     @classmethod
-    def empty(cls, plan: Plan[Kept], design: Design, n_responses: int, grouped: bool) -> Self:
-        phase, design, review_at = plan.opening(design, n_responses)
+    def empty(cls, plan: Plan[Kept], design: Design, n_responses: int, n_groupings: int) -> Self:
+        phase, design, review_at = plan.opening(design, n_responses, n_groupings)
         buffer = Buffer.of(ModelFrame.empty(0, design.size, n_responses))
-        return cls(plan, design, grouped, phase, review_at, plan.outlier_bounds(design, n_responses), buffer)
+        bounds = plan.outlier_bounds(design, n_responses)
+        return cls(plan, design, n_groupings, phase, review_at, bounds, buffer)
 
     @property
     def n_responses(self) -> int:
         return self.buffer.room.n_responses
 
     @property
+    def grouped(self) -> bool:
+        return self.n_groupings > 0
+
+    @property
     def is_warming_up(self) -> bool:
         return self.phase in ("choosing", "warming")
 
     def _with(self, buffer: Buffer) -> Self:
-        fixed = self.plan, self.design, self.grouped, self.phase, self.review_at
+        fixed = self.plan, self.design, self.n_groupings, self.phase, self.review_at
         return type(self)(*fixed, list(self.bounds), buffer, self.statistics, self.seen)
 
     def copy(self) -> Self:
@@ -185,8 +199,8 @@ class Stream(Generic[Kept]):
     def extended(self, chunk: Chunk, threads: int, first: int = 0, stop: int | None = None) -> Self:
         """This stream with the chunk's rows, or with those from place ``first`` up to ``stop``."""
         self.refuse_if_closed()
-        if (chunk.clusters is not None) != self.grouped:
-            raise ValueError("give groups with every chunk of a stream, or with none")
+        if chunk.n_groupings != self.n_groupings:
+            raise ValueError("give groups with every chunk of a stream, in as many columns, or with none")
         if chunk.responses.shape[1] != self.n_responses:
             raise ValueError(
                 f"y has {chunk.responses.shape[1]} responses but the model has {self.n_responses}"
@@ -301,7 +315,7 @@ class Stream(Generic[Kept]):
         """The stream of this one's rows followed by the other's."""
         for side in self, other:
             side.refuse_if_closed()
-        if (self.n_responses, self.grouped) != (other.n_responses, other.grouped):
+        if (self.n_responses, self.n_groupings) != (other.n_responses, other.n_groupings):
             raise ValueError(
                 "cannot merge models that differ in their responses, or in whether they had groups"
             )
@@ -315,8 +329,7 @@ class Stream(Generic[Kept]):
         if second.statistics:
             if self.plan.merges_in_order:
                 first.learn(first.buffer.n_rows, threads)
-            own = first.statistics
-            first.statistics = own.merged(second.statistics) if own else second.statistics
+            first.statistics = merged_if_both(first.statistics, second.statistics)
             first.seen += second.seen - second.buffer.n_rows
             first._learn_what_is_due(threads, 0)
         waiting = second.buffer.frame

@@ -31,9 +31,15 @@ class Sums(NamedTuple):
     def square(self, column: int) -> float:
         return float(self.matrix[self.n_unknowns + column, self.n_unknowns + column])
 
-    def contrast(self, coefficients: np.ndarray, column: int) -> np.ndarray:
-        """Takes a working row to its residual for one response."""
-        return np.concatenate([-coefficients, np.arange(len(self.matrix) - len(coefficients)) == column])
+
+def indices(values: np.ndarray) -> np.ndarray:
+    """Row or column numbers as the core takes them."""
+    return values.astype(np.intp, copy=False).view(np.uintp)
+
+
+def residual_contrast(coefficients: np.ndarray, column: int, size: int) -> np.ndarray:
+    """Takes a working row of this ``size`` to its residual for one response."""
+    return np.concatenate([-coefficients, np.arange(size - len(coefficients)) == column])
 
 
 def kish_count(weights: np.ndarray) -> float:

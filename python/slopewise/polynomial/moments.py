@@ -13,7 +13,7 @@ from slopewise.data.frame import ModelFrame, runs
 from slopewise.learners.coarsening import secret
 from slopewise.learners.reservoir import Reservoir
 from slopewise.learners.stand_ins import stand_in_rows
-from slopewise.learners.stream import Statistics
+from slopewise.learners.stream import Statistics, merged_if_both
 from slopewise.polynomial.digest import Digest
 from slopewise.polynomial.expansions import Features
 from slopewise.polynomial.rows import FOLDS, folds_by_run
@@ -81,9 +81,7 @@ class FoldMoments(Statistics):
             )
         if not (self.sample.offered and other.sample.offered):
             return self if self.sample.offered else other
-        earlier = self.earlier or other.earlier
-        if self.earlier and other.earlier:
-            earlier = self.earlier.merged(other.earlier)
+        earlier = merged_if_both(self.earlier, other.earlier)
         return replace(
             self, sums=self.sums + other.sums, sample=self.sample.merged(other.sample), earlier=earlier
         )
@@ -93,7 +91,7 @@ class FoldMoments(Statistics):
             self,
             principal=self.principal.mapped(matrix),
             sample=self.sample.changed(lambda frame: frame.mapped(matrix)),
-            earlier=self.earlier and replace(self.earlier, mean=self.earlier.mean @ matrix),
+            earlier=self.earlier and self.earlier.mapped(matrix),
         )
 
     def first(self, size: int) -> Self:

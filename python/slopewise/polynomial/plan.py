@@ -39,7 +39,7 @@ class PolynomialPlan:
     def planner(self, stream: Stream[FoldMoments], rows: Rows, threads: int) -> solvers.Planner:
         return solvers.Planner(rows, self.settings, stream.design, stream.grouped, threads)
 
-    def opening(self, design: Design, n_responses: int) -> Review:
+    def opening(self, design: Design, n_responses: int, n_groupings: int) -> Review:
         if self.settings.solver == "dual":
             return Review("holding", design, NEVER)
         return Review("choosing", design, min(WARM_UP, _longest_warm_up(design)) + 1)

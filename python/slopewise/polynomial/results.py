@@ -10,6 +10,8 @@ from slopewise.base.quantiles import next_value_limits
 from slopewise.base.schema import tagged
 from slopewise.data.sources import Source
 from slopewise.data.validity import refuse_first
+from slopewise.families.base import SPENT_ON_PENALTIES
+from slopewise.inference.noise import Noise
 from slopewise.inference.results import Results
 from slopewise.polynomial.fit import Fit
 from slopewise.polynomial.settings import Settings
@@ -24,7 +26,7 @@ Linear = Callable[[], Results]
 class PolynomialResults:
     """``fit`` stands for ``n_averaged`` polynomials. ``exposure`` says why it gives rows away, if it does.
 
-    ``residuals`` are out of sample, and in order. ``mean`` is that of the features.
+    ``noise`` and ``rmse`` are out of sample. ``mean`` is that of the features.
     """
 
     design: Design
@@ -34,7 +36,8 @@ class PolynomialResults:
     n_averaged: int
     method: str
     exposure: str | None
-    residuals: Deferred[np.ndarray]
+    noise: Deferred[Noise]
+    rmse: Deferred[float]
     effective_dimension: Deferred[float]
     linearity: Deferred[tuple[float, float]]
     mean: Deferred[np.ndarray]
@@ -52,7 +55,14 @@ class PolynomialResults:
         refuse_first(~np.isfinite(predictions), predictions, "the prediction", "its powers overflow")
         return predictions
 
-    def error_limits(self, level: float) -> tuple[float, float]:
-        """What a new response's error lies between."""
-        tail = (1 - level) / 2
-        return next_value_limits(self.residuals.get(), tail, 1 - tail)
+    def error_limits(self, level: float) -> np.ndarray:
+        """What a new response's error lies between, where the noise is of its usual size."""
+        noise, tail = self.noise.get(), (1 - level) / 2
+        return np.array(next_value_limits(noise.values, tail, 1 - tail, noise.worth, SPENT_ON_PENALTIES))
+
+    def noise_sizes(self, source: Source, threads: int) -> np.ndarray:
+        noise = self.noise.get()
+        slabs = (
+            self.design.features(source, threads) if noise.scale else [(None, np.empty((source.shape[0], 0)))]
+        )
+        return np.sqrt(np.concatenate([noise.variances(features) for _, features in slabs]))

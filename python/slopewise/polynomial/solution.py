@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.base.deferred import Deferred
 from slopewise.data.frame import ModelFrame
+from slopewise.inference.noise import Noise, scaled
 from slopewise.learners.digest import Mixture
 from slopewise.learners.reservoir import SIZE
 from slopewise.learners.stream import Stream
@@ -110,15 +111,33 @@ class PolynomialSolution:
         """All the rows, or a sample of them, in their order."""
         return self.moments.sample.rows if self.moments else gathered(self._waiting, SIZE)
 
+    @cached_property
     def _residuals(self) -> np.ndarray:
-        residuals = self.fit.residuals
-        if residuals is None:
-            (own,) = self.fit.polynomials
-            tuning.require_judgeable(self.problem, "an interval")
-            residuals = self.problem.residuals(own.kernel, own.regularization)
+        """Out of sample, for each row of the problem's frame."""
+        if self.fit.residuals is not None:
+            return self.fit.residuals
+        (own,) = self.fit.polynomials
+        tuning.require_judgeable(self.problem, "an interval")
+        return self.problem.residuals(own.kernel, own.regularization)
+
+    def _rmse(self) -> float:
+        later = np.square(self._residuals).sum() / max(len(self._residuals), 1)
+        earlier, share = self.earlier.mean_square if self.earlier else 0, self._mixture.share
+        return float(np.sqrt(share * earlier + (1 - share) * later if len(self._residuals) else earlier))
+
+    def _noise(self) -> Noise:
+        values, linear, frame = self._residuals, self.linear(), self.problem.frame
+        found = linear.responses[0].worth.get()
+        worth = found.n_rows
+        if self.earlier and self._mixture.share > 0.5:
+            scale = self.earlier.noise_scale
+            values = values / scale.at(frame.features) if scale else values
+        else:
+            slopes = self.design.map_to(linear.design) @ linear.responses[0].coefficients
+            scale, values = scaled(frame.features, self.design.places, slopes, values, min(worth, len(frame)))
         if self.earlier:
-            residuals = self._mixture.of_values(self.earlier.residuals, residuals)
-        return np.sort(residuals)
+            values = self._mixture.of_values(self.earlier.residuals, values)
+        return Noise(np.sort(values), scale, worth, drift=found.wandering)
 
     def _effective_dimension(self) -> float:
         fit, total = self.fit, 0.0
@@ -189,7 +208,8 @@ class PolynomialSolution:
             len(fit.polynomials),
             method,
             exposure,
-            residuals=Deferred(self._residuals),
+            noise=Deferred(self._noise),
+            rmse=Deferred(self._rmse),
             effective_dimension=Deferred(self._effective_dimension),
             linearity=self.linearity,
             mean=Deferred(self._mean),
@@ -202,13 +222,15 @@ class PolynomialSolution:
             choices = solvers.choose(self.problem, self.settings)
             fit = blend(self.problem, self.settings, choices, self.linear(), self.design)
         try:
-            residuals = results.residuals.get()
+            noise, rmse = results.noise.get(), results.rmse.get()
         except ValueError:
-            residuals = np.empty(0)
+            noise, rmse = Noise(np.empty(0)), 0.0
         return Digest(
             self.n_rows,
             self.problem.n_clusters / self.n_rows,
-            residuals,
+            noise.values,
+            noise.scale,
+            rmse**2,
             NO_EVIDENCE if fit.evidence is None else fit.evidence,
             fit.span,
             fit.reach,

@@ -1,24 +1,29 @@
 """Finds the penalised optimum of a loss other than squared, over rows that are all in memory."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from slopewise import _core
 from slopewise.base.threads import serial_blas
+from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family, Progress, Tally
 from slopewise.families.gaussian import Gaussian
 from slopewise.learners.base import Batch, Expansion
-from slopewise.learners.blocks import Blocks
 from slopewise.learners.newton import Start
-from slopewise.learners.sums import Sums
-from slopewise.smoothing.equations import Response
+from slopewise.learners.sums import Sums, kish_count
+from slopewise.smoothing.equations import Response, Worth
 from slopewise.smoothing.smoother import Smoother
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
 ROUNDS = 25
 STEPS = 100
+MEASURED_IN = (0, 2)  # the rounds in which dependence is measured: before any slope, and at a fair one
+
+# What some rows are worth under a loss that is expanded at some point.
+Appraisal = Callable[[ModelFrame, Family, Expansion], Worth]
 
 
 class Optimum(NamedTuple):
@@ -30,16 +35,11 @@ class Optimum(NamedTuple):
 
 
 class _Problem:
-    """The rows count as ``n_rows`` independent ones."""
+    """``worth`` is that of the rows, as last measured."""
 
-    def __init__(self, batch: Batch, design: Design, family: Family, n_rows: float) -> None:
-        self.batch, self.frame, self.design, self.family, self.n_rows = (
-            batch,
-            batch.frame,
-            design,
-            family,
-            n_rows,
-        )
+    def __init__(self, batch: Batch, design: Design, family: Family) -> None:
+        self.batch, self.frame, self.design, self.family = batch, batch.frame, design, family
+        self.worth = Worth(kish_count(self.frame.weights))
         self.responses = self.frame.response - batch.centring[-1]
 
     def sums(self, batch: Batch, family: Family) -> Sums:
@@ -60,12 +60,12 @@ class _Problem:
                 self.responses,
                 self.frame.weights,
                 lambda: self.residuals(coefficients),
-                edf / self.n_rows,
+                edf / self.worth.fewest_rows,
                 last_scale,
             )
         )
 
-    def start(self, fixed: Penalties) -> tuple[np.ndarray, float]:
+    def start(self, fixed: Penalties, appraise: Appraisal) -> tuple[np.ndarray, float]:
         """Coefficients to start from, and their effective degrees of freedom."""
         coefficients = np.zeros((self.family.n_predictors, self.design.size))
         residuals, edf = self.responses, 1.0
@@ -73,7 +73,9 @@ class _Problem:
             frame = self.frame.copy()
             frame.response[:] = pilot
             sums = self.sums(self.batch._replace(frame=frame), Gaussian())
-            smoother, response = self.smoother(sums), Response.of(sums, 0, self.n_rows)
+            smoother = self.smoother(sums)
+            self.worth = appraise(frame, Gaussian(), Expansion())
+            response = Response.of(sums, 0, self.worth)
             penalties = smoother.choose(response, fixed)
             coefficients[0] = smoother.solve(response.cross, penalties)
             residuals, edf = self.residuals(coefficients[0]), smoother.total_edf(penalties)
@@ -91,29 +93,21 @@ class _Problem:
 
 
 @serial_blas
-def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, n_rows: float) -> Optimum:
-    """Alternates between the penalties, chosen on the loss's expansion, and the coefficients given those.
-
-    The rows count as ``n_rows`` independent ones, or fewer if they are in clusters that move together.
-    """
-    problem = _Problem(batch, design, family, n_rows)
-    coefficients, edf = problem.start(fixed)
+def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, appraise: Appraisal) -> Optimum:
+    """Alternates between the penalties, chosen on the loss's expansion, and the coefficients given those."""
+    problem = _Problem(batch, design, family)
+    coefficients, edf = problem.start(fixed, appraise)
     tried: list[Penalties] = []
     scale = 0.0
     for round_number in range(ROUNDS):
         scale = problem.scale(coefficients, edf, scale)
-        around = Expansion(np.r_[coefficients, scale, problem.n_rows])
+        around = Expansion(np.r_[coefficients, scale, problem.worth.fewest_rows])
         expanded = batch._replace(around=around)
         sums = problem.sums(expanded, family)
         smoother = problem.smoother(sums)
-        if batch.n_clustered and round_number == 2:
-            groups, everyone = Blocks(family, design.size).updated(expanded), len(batch.frame)
-            effect = smoother.design_effect(
-                Response.of(sums, 0, everyone), tried[-1], groups.scores(coefficients, 0)
-            )
-            n_rows = min(n_rows, max(everyone / effect, groups.n_clusters))
-            tried = tried[-1:]
-        response = Response.of(sums, 0, n_rows, edf)
+        if round_number in MEASURED_IN:
+            problem.worth, tried = appraise(batch.frame, family, around), tried[-1:]
+        response = Response.of(sums, 0, problem.worth, edf)
         # Penalties come from a finite set; once a choice recurs, it is kept.
         settled = len(tried) > 1 and tried[-1] in tried[:-1]
         if not settled:
@@ -121,9 +115,16 @@ def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, n_ro
         penalties = tried[-1]
         edf = smoother.total_edf(penalties)
         move = smoother.solve(response.cross, penalties) - coefficients
-        negligible = 1e-4 * response.dispersion(smoother.gram, coefficients, n_rows)
-        if (settled and move @ smoother.gram @ move < negligible) or round_number == ROUNDS - 1:
+        # What one more step would gain, in twice the log likelihood.
+        gain = move @ smoother.gram @ move / response.dispersion(smoother.gram, coefficients, response.n_rows)
+        is_last = round_number == ROUNDS - 1
+        if (settled and gain < 1e-4) or (is_last and gain < edf):
             break
+        if is_last:
+            raise ValueError(
+                f"the fit under {family.name} loss did not converge in {ROUNDS} rounds: look for wild rows, "
+                "or fix the penalty"
+            )
         coefficients = problem.descend(around.points, smoother, penalties)
     ridge = smoother.penalty(smoother.undersmooth(response, penalties, fixed))
     return Optimum(around, penalties, Start(coefficients, scale, ridge))

@@ -50,7 +50,7 @@ class Spectra:
 
     def _scores(self, scales: Sequence[float], response: Response) -> tuple[np.ndarray, np.ndarray]:
         """The REML score and the effective degrees of freedom, with a row a length scale and a column a λ."""
-        cross, total, count, dispersion = response
+        cross, total, count, dispersion, _ = response
         if not self.rank:
             return -np.tile(LAMBDAS, (len(scales), 1)), np.zeros((len(scales), len(LAMBDAS)))
         whitened, _ = linalg.lapack.dtrtrs(
@@ -72,6 +72,7 @@ class Spectra:
         else:
             scores += penalised / dispersion
             errors = residual / dispersion + 2 * CAUTION * edf
+            scores[:, :-1][edf[:, :-1] > count / 2] = np.inf  # the loss's expansion does not reach so far
         # Where the prior suits the slope badly, as in unmixing spectra, REML smooths too much. Fits
         # whose cross-validated squared error is a tenth worse than a less smoothed one's are ruled out.
         errors[np.isinf(scores)] = np.inf

@@ -1,13 +1,16 @@
 """Penalised fits from unpenalised cross-products, with each block's penalty chosen in turn."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import linalg
 
+from slopewise.learners.clusters import Centre
 from slopewise.learners.sums import Sums
-from slopewise.smoothing.equations import Response
+from slopewise.smoothing.equations import FEWEST_ROWS, Response
 from slopewise.smoothing.reml import LAMBDAS, UNDERSMOOTH, Spectra, prior_weights
 from slopewise.terms.bases import DemmlerReinsch
 from slopewise.terms.design import Design
@@ -16,6 +19,7 @@ from slopewise.terms.penalty import Penalties, Penalty
 LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
 BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
 TEST_SCALES = (0.1, 0.3)  # ties go to the first; near a zero slope, the smoother test is too timid
+BROAD = Penalty(1e-3)  # lets through every direction that a modest sample could show
 ROUNDS = 4  # over the blocks, when there are several
 
 
@@ -29,7 +33,24 @@ class _Block(NamedTuple):
         return max(penalty.strength, LAMBDAS[0]) * prior_weights(penalty.length_scale, self.basis.roughness)
 
 
-def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+class Directions(NamedTuple):
+    """``scores @ whitener`` has the mean square ``size`` at unit dispersion, and ``rank`` in effect."""
+
+    whitener: np.ndarray
+    size: float
+    rank: float
+
+    @classmethod
+    def of(cls, lift: np.ndarray, gram: np.ndarray, ridge: np.ndarray) -> Self:
+        """From columns whose Gram matrix this is. Those that the ridge outweighs hardly count."""
+        root = linalg.lapack.dpotrf(gram + np.diag(ridge))[0]
+        inverse = linalg.lapack.dtrtri(root)[0]
+        information = inverse.T @ gram @ inverse
+        size = float(np.trace(information))
+        return cls(lift @ inverse, size, size**2 / np.vdot(information, information))
+
+
+def solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solves a symmetric system whose rows differ hugely in scale."""
     scale = 1 / np.sqrt(abs(np.diag(matrix)))
     return (np.linalg.solve(matrix * scale * scale[:, None], (right.T * scale).T).T * scale).T
@@ -80,13 +101,14 @@ class Smoother:
     """A Gram matrix with its unpenalised columns solved out, and its blocks in Demmler–Reinsch bases."""
 
     def __init__(self, sums: Sums, design: Design, centring: np.ndarray, threads: int) -> None:
-        self.gram, self.threads = sums.gram, threads
+        self.gram, self.design, self.threads = sums.gram, design, threads
+        self.curved_share = sums.tally.curved_share
         gram, n_predictors = self.gram, sums.family.n_predictors
         unknowns = np.arange(len(gram)).reshape(n_predictors, -1)
         # The sum of squares below which each column is only rounding noise.
         floor = np.tile((1e-13 * centring[: design.size]) ** 2, n_predictors) * gram[0, 0]
         self.free = _independent(gram, _unpenalised(design, unknowns), floor)
-        self.free_inverse = _solve(gram[np.ix_(self.free, self.free)], np.eye(len(self.free)))
+        self.free_inverse = solve(gram[np.ix_(self.free, self.free)], np.eye(len(self.free)))
         fitted = self.free_inverse @ gram[self.free]
         rest = gram - gram[:, self.free] @ fitted
 
@@ -145,7 +167,7 @@ class Smoother:
             weights = np.concatenate([self.blocks[name].weights(penalties[name]) for name in others])
             sides = moments[np.ix_(gone, kept)]
             system = moments[np.ix_(gone, gone)] + np.diag(weights)
-            schur_complement = moments[np.ix_(kept, kept)] - sides.T @ _solve(system, sides)
+            schur_complement = moments[np.ix_(kept, kept)] - sides.T @ solve(system, sides)
             yield from self._sweep(own, schur_complement, penalties)
 
     def _each_alone(
@@ -165,11 +187,14 @@ class Smoother:
                 else:
                     spectra = Spectra(own[:-1, :-1], self.blocks[name].basis.roughness, self.threads)
                 total = max(own[-1, -1], 1e-15 * response.total, 1e-290)
-                yield name, spectra, Response(own[:-1, -1], total, count, response.known_dispersion)
+                effect = response.design_effects.get(name, 1.0)
+                dispersion = response.known_dispersion and response.known_dispersion * effect
+                worth = max(self.curved_share * count / effect, min(count, FEWEST_ROWS))
+                yield name, spectra, Response(own[:-1, -1], total, worth, dispersion)
 
     def choose(self, response: Response, fixed: Penalties, near: Penalties | None = None) -> Penalties:
         """The penalties with the best REML score. With ``near``, only the next length scales are tried."""
-        chosen = {name: Penalty(1e-3) for name in self.blocks} | (near or {}) | fixed
+        chosen = {name: BROAD for name in self.blocks} | (near or {}) | fixed
         for _ in range(ROUNDS if len(self.blocks.keys() - fixed.keys()) > 1 else 1):
             before = dict(chosen)
             for name, spectra, alone in self._each_alone(response, chosen, fixed):
@@ -196,7 +221,7 @@ class Smoother:
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
         """``(gram + penalty)⁻¹ cross``, for a vector or for each column of a matrix."""
-        solution = self.lift @ _solve(self._system(penalties), self.lift.T @ cross)
+        solution = self.lift @ solve(self._system(penalties), self.lift.T @ cross)
         solution[self.free] += self.free_inverse @ cross[self.free]
         return solution
 
@@ -209,23 +234,47 @@ class Smoother:
         return root.T @ root
 
     def edf(self, penalties: Penalties) -> dict[str, float]:
-        shares = np.diag(_solve(self._system(penalties), self.reduced))
+        shares = np.diag(solve(self._system(penalties), self.reduced))
         return {name: float(shares[block.span].sum()) for name, block in self.blocks.items()}
 
     def total_edf(self, penalties: Penalties) -> float:
         """The whole fit's effective degrees of freedom."""
         return len(self.free) + sum(self.edf(penalties).values())
 
-    def design_effect(self, response: Response, penalties: Penalties, scores: np.ndarray) -> float:
-        """How many times more a fit varies, judging by its clusters' ``scores``, than on independent rows."""
-        dispersion = response.dispersion(self.gram, self.solve(response.cross, penalties), response.n_rows)
-        expected = dispersion * self.total_edf(penalties) * len(scores)
-        if not expected > 0:
-            return 1.0
-        return max(float(np.vdot(scores.T, self.solve(scores.T, penalties))) / expected, 1e-6)
+    def without_slopes(self, cross: np.ndarray) -> np.ndarray:
+        """The fit of the unpenalised columns alone."""
+        coefficients = np.zeros(len(cross))
+        coefficients[self.free] = self.free_inverse @ cross[self.free]
+        return coefficients
+
+    @cached_property
+    def constants(self) -> np.ndarray:
+        """The intercepts among the unknowns."""
+        return self.free[self.free % self.design.size == 0]
+
+    @cached_property
+    def directions(self) -> dict[str, Directions]:
+        """For each penalty block, and each term's unpenalised columns, those in which a fit would move."""
+        found = {}
+        for name, block in self.blocks.items():
+            gram = self.reduced[block.span, block.span]
+            prior = prior_weights(BROAD.length_scale, block.basis.roughness)
+            ridge = BROAD.strength * (gram.diagonal() / prior).sum() * prior
+            found[name] = Directions.of(self.lift[:, block.span], gram, ridge)
+        for term, place in self.design.placed:
+            own = self.free[np.isin(self.free % self.design.size, np.arange(place.start, place.stop))]
+            if len(own) and term.name not in found:
+                centred, constants = np.eye(len(self.gram))[:, own], self.constants
+                centred[constants] = -solve(
+                    self.gram[np.ix_(constants, constants)], self.gram[np.ix_(constants, own)]
+                )
+                gram = centred.T @ self.gram @ centred
+                found[term.name] = Directions.of(centred, gram, 1e-9 * self.gram[own, own])
+        return found
 
 
-class PenalisedSystem(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PenalisedSystem:
     """The normal equations at given penalties."""
 
     smoother: Smoother
@@ -235,9 +284,12 @@ class PenalisedSystem(NamedTuple):
     def columns(self) -> np.ndarray:
         return self.smoother.columns
 
-    @property
+    @cached_property
     def matrix(self) -> np.ndarray:
         return self.smoother.gram + self.smoother.penalty(self.penalties)
 
     def solve(self, cross: np.ndarray) -> np.ndarray:
         return self.smoother.solve(cross, self.penalties)
+
+    def centre(self, cross: np.ndarray, column: int) -> Centre:
+        return Centre(self, self.solve(cross), column, self.smoother.threads)

@@ -107,6 +107,11 @@ class Term(Protocol):
             raise ValueError(f"term {self.name!r} is not a curve, so its effect takes no range")
         return self.contrast()
 
+    @property
+    def is_tested_jointly(self) -> bool:
+        """By Wald's test of its contrast; or else by the largest standardised value there."""
+        return self.axis is None
+
     def test_contrast(self, covariance: Callable[[], np.ndarray]) -> Contrast:
         """What a test of the term looks at. It may ask for the ``covariance`` of its features."""
         return self.contrast()

@@ -11,6 +11,8 @@ use crate::kernels::linalg::dot;
 
 /// Huber's corner, 1.345 standard deviations, in median absolute residuals.
 const HUBER_CORNER: f64 = 1.345 / 0.6745;
+/// Smoothing biases a quantile by the square of the kernel's width, but steadies its curvature.
+const SHARPER: i32 = 2;
 /// Keeps `g / h` finite where a loss is flat.
 const FLATTEST: f64 = 1e-9;
 
@@ -44,10 +46,12 @@ pub struct Tally {
     pub beyond_scale: f64,
     /// Σ (weight × curvature)², for Kish's count of the working rows.
     pub squared_curvature: f64,
+    /// Σ weight², for Kish's count of the rows.
+    pub squared_weight: f64,
 }
 
 /// The length of a tally as an array.
-pub const TALLIES: usize = 6;
+pub const TALLIES: usize = 7;
 
 impl Tally {
     /// The variance of a row's gradient over its curvature: what the noise variance is to squared loss.
@@ -56,18 +60,29 @@ impl Tally {
     }
 
     pub fn from_array(sums: [f64; TALLIES]) -> Self {
-        let [weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature] = sums;
-        Self { weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature }
+        let [weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature, squared_weight] =
+            sums;
+        Self { weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature, squared_weight }
     }
 
     pub fn to_array(self) -> [f64; TALLIES] {
-        let Self { weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature } = self;
-        [weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature]
+        let Self {
+            weight,
+            loss,
+            squared_gradient,
+            curvature,
+            beyond_scale,
+            squared_curvature,
+            squared_weight,
+        } = self;
+        [weight, loss, squared_gradient, curvature, beyond_scale, squared_curvature, squared_weight]
     }
 
     /// The tally of these rows, with their weights multiplied by `forgetting`, and of `later` ones.
     pub fn followed_by(self, later: Self, forgetting: f64) -> Self {
-        let earlier = Self { squared_curvature: forgetting * self.squared_curvature, ..self }.to_array();
+        let (squared_curvature, squared_weight) =
+            (forgetting * self.squared_curvature, forgetting * self.squared_weight);
+        let earlier = Self { squared_curvature, squared_weight, ..self }.to_array();
         Self::from_array(from_fn(|i| forgetting * earlier[i] + later.to_array()[i]))
     }
 
@@ -127,13 +142,20 @@ impl Loss<'_> {
         }
     }
 
+    /// The share of the residuals that are smaller than the scale. A far quantile's scale is that of its tail.
+    pub fn within_scale(self) -> f64 {
+        if let Self::Quantile { level } = self { level.min(1.0 - level).max(0.02) } else { 0.5 }
+    }
+
     /// The largest count for Poisson, Huber's corner, or a quantile's bandwidth.
     fn width(self, scale: f64, count: f64) -> f64 {
         match self {
             Self::Huber => HUBER_CORNER * scale,
-            // Residuals from a central quantile are smaller; the first factor evens that out.
-            Self::Quantile { level } => {
-                (0.37 + 2.6 * level * (1.0 - level)) * scale * ((10.0 + count.ln()) / count).powf(0.4)
+            // Under Gaussian noise, the first two factors make half a standard deviation or a little more.
+            Self::Quantile { .. } => {
+                (1.05 - 0.4 * (2.0 * self.within_scale()).ln())
+                    * scale
+                    * ((10.0 + count.ln()) / count).powf(0.4)
             }
             _ => scale,
         }
@@ -157,16 +179,13 @@ impl Loss<'_> {
                 (clipped * (residual - clipped / 2.0), clipped, curvature, 0.0)
             }
             Self::Quantile { level } => {
-                // The pinball loss convolved with a logistic kernel.
-                let tail = (-residual.abs() / width).exp();
+                // The pinball loss convolved with a logistic kernel. Its curvature is taken under a wider one.
+                let wide = (-residual.abs() / width).exp();
+                let (tail, narrow) = (wide.powi(SHARPER), width / f64::from(SHARPER));
                 let below = if residual > 0.0 { tail } else { 1.0 } / (1.0 + tail);
-                let loss = level * residual + (-residual).max(0.0) + width * tail.ln_1p();
-                (
-                    loss,
-                    level - below,
-                    (below * (1.0 - below) / width).max(FLATTEST / (width + residual.abs())),
-                    0.0,
-                )
+                let loss = level * residual + (-residual).max(0.0) + narrow * tail.ln_1p();
+                let density = wide / (1.0 + wide).powi(2) / width;
+                (loss, level - below, density.max(FLATTEST / (width + residual.abs())), 0.0)
             }
             Self::Squared | Self::Logistic { .. } | Self::Supplied(_) => {
                 (residual * residual / 2.0, residual, 1.0, 0.0)
@@ -178,7 +197,7 @@ impl Loss<'_> {
 
 /// A loss, and the points around which it is expanded: one for every `rows_each` rows.
 ///
-/// A point is the coefficients, then the loss's scale (the median absolute residual; for Poisson, the largest
+/// A point is the coefficients, then the loss's scale (a quantile of the absolute residuals; for Poisson, the largest
 /// count), then the effective number of rows, which sets a quantile's bandwidth.
 #[derive(Clone, Copy)]
 pub struct Expander<'a> {
@@ -230,6 +249,7 @@ impl<'a> Expander<'a> {
         for (index, out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows))) {
             let row = rows.row(index);
             tally.weight += row.weight;
+            tally.squared_weight += row.weight * row.weight;
             if self.loss.is_squared() {
                 centre(out, row.weight.sqrt(), row.values, rows.centring);
                 tally.add_curvature(row.weight);
@@ -241,10 +261,14 @@ impl<'a> Expander<'a> {
                 served = number * self.rows_each..(number + 1).saturating_mul(self.rows_each);
                 (coefficients, scale) = (&point[..unknowns], point[unknowns]);
                 width = self.loss.width(scale, point[unknowns + 1]);
-                if let Loss::Quantile { .. } = self.loss {
-                    // Among few rows, some directions would have none in the corner, and so no curvature.
-                    damping = self.damping.max((40.0 / point[unknowns + 1]).min(1.0));
-                }
+                // Among few rows, some directions would have none in the corner, and so no curvature.
+                let count = point[unknowns + 1];
+                let least = match self.loss {
+                    Loss::Quantile { .. } => 40.0 / count,
+                    Loss::Huber => (unknowns as f64 / count).powi(2),
+                    _ => 0.0,
+                };
+                damping = self.damping.max(least.min(1.0));
             }
             if let Loss::Logistic { .. } = self.loss {
                 centre(&mut centred, 1.0, row.values, rows.centring);

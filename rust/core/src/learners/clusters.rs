@@ -25,7 +25,7 @@ pub fn number_runs(table: &mut [f64], width: usize, first: usize, longest: f64) 
     Ok(())
 }
 
-/// Adds each row's weight to its key's bucket, while all weights forgetting by `retention` a row.
+/// Adds each row's weight to its key's bucket, while all weights fade by `retention` a row.
 pub fn add_weights(buckets: &mut [f64], rows: Rows, retention: f64) -> Result<()> {
     require(buckets.len().is_power_of_two(), "the buckets are not a power of two")?;
     let (kept, mut forgetting) = (retention.powf(rows.count() as f64), 1.0);

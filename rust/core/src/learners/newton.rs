@@ -16,7 +16,7 @@ use crate::learners::multipliers::{Law, Multipliers, mix};
 use crate::learners::optimum::{Quadratic, minimise};
 use crate::learners::replicas::Replicas;
 
-/// The furthest that one step may move a row's predictor: in log-odds or log-counts, or else in scales.
+/// The furthest that one step may move a row's predictor: in log-odds or log-counts, or else in median residuals.
 const REACH: f64 = 2.0;
 /// Coefficients whose replicas a thread takes at a time.
 const PANEL: usize = 66;
@@ -26,7 +26,7 @@ const IN_CACHE: usize = 400_000;
 pub struct State<'a> {
     /// Cross-products of all working rows.
     pub moments: &'a mut [f64],
-    /// The running estimate for each target in turn, the loss's scale, and the count of rows (as they forgetting).
+    /// The running estimate for each target in turn, the loss's scale, and the count of rows as they fade.
     pub point: &'a mut [f64],
     /// For each coefficient, a run of one number a replica.
     pub replicas: &'a mut [f64],
@@ -123,7 +123,7 @@ struct Step<'a> {
     estimates: Option<Vec<f64>>,
     /// What is left of the earlier rows' weights.
     forgetting: f64,
-    /// The count of rows so far, as they forgetting.
+    /// The count of rows so far, as they fade.
     count: f64,
     /// The share of the variance that has to be restored row by row.
     unseen: Option<f64>,
@@ -136,7 +136,7 @@ struct Push {
     factor: f64,
 }
 
-/// The count of rows, as they forgetting, after some more.
+/// The count of rows, as they fade, after some more.
 fn counted(count: f64, more: usize, retention: f64) -> f64 {
     let forgetting = retention.powf(more as f64);
     count * forgetting + if retention == 1.0 { more as f64 } else { (1.0 - forgetting) / (1.0 - retention) }
@@ -261,8 +261,11 @@ impl<'a> Tile<'a> {
 
 fn overreaches(rows: &Rows, loss: Loss, before: &[f64], after: &[f64]) -> bool {
     let size = before.len() - 2;
-    let reach =
-        if matches!(loss, Loss::Huber | Loss::Quantile { .. }) { REACH * before[size] } else { REACH };
+    let reach = if matches!(loss, Loss::Huber | Loss::Quantile { .. }) {
+        REACH * before[size] / (2.0 * loss.within_scale())
+    } else {
+        REACH
+    };
     let change: Vec<f64> = after[..size].iter().zip(before).map(|(after, before)| after - before).collect();
     vectorised(
         #[inline(always)]
@@ -280,13 +283,15 @@ fn overreaches(rows: &Rows, loss: Loss, before: &[f64], after: &[f64]) -> bool {
     )
 }
 
-/// Follows the largest count, or the median absolute residual by stochastic approximation on its logarithm.
+/// Follows the largest count, or a quantile of the absolute residuals by stochastic approximation on its logarithm.
 fn next_scale(loss: Loss, scale: f64, rows: &Rows, tile: Tally, total_weight: f64) -> f64 {
     match loss {
         Loss::Poisson => (0..rows.count()).fold(scale, |top, i| top.max(rows.row(i).values[rows.features])),
         Loss::Huber | Loss::Quantile { .. } if tile.weight > 0.0 => {
+            let within = loss.within_scale();
+            let excess = ((tile.beyond_scale / tile.weight - 1.0) / (2.0 * within) + 0.5).max(-0.5);
             let gain = 2.0 * (tile.weight / total_weight).sqrt();
-            (scale * (gain * (tile.beyond_scale / tile.weight - 0.5)).exp()).max(1e-100)
+            (scale * (gain * excess).exp()).max(1e-100)
         }
         _ => scale,
     }

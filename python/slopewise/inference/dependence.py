@@ -1,0 +1,251 @@
+"""How much one response's rows are worth. Penalties, bands, tests and prediction intervals all ask this."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.inference.runs import NOTABLE, Runs, measured
+from slopewise.learners.clusters import Clusters
+from slopewise.learners.sums import Sums
+from slopewise.smoothing.equations import Response, Worth
+from slopewise.smoothing.smoother import PenalisedSystem, Smoother
+from slopewise.terms.penalty import Penalties
+
+FEWEST_CLUSTERS = 6
+ROUNDS = 6
+SETTLED = 1.15  # the factor by which a design effect may still change
+
+
+class Counts(NamedTuple):
+    """A response's ``rows``, their ``effective`` number as they fade, and how many are ``distinct``.
+
+    Its blocks showed the ``earlier_effect`` before a model file halved them.
+    """
+
+    rows: int
+    effective: float
+    distinct: float
+    n_groupings: int
+    earlier_effect: float = 1.0
+
+
+def are_enough(n_clusters: float) -> bool:
+    """Clusters are seldom quite alike in weight, so their effective number may be one short."""
+    return n_clusters >= FEWEST_CLUSTERS - 1
+
+
+class Way(NamedTuple):
+    """Clusters, with the runs that each term's scores call for."""
+
+    clusters: Clusters
+    terms: dict[str, Runs]
+    are_groups: bool
+
+    @property
+    def length(self) -> int:
+        return max((runs.length for runs in self.terms.values()), default=1)
+
+    @property
+    def hidden(self) -> float:
+        """The most by which runs of that length understate any term's variance."""
+        return 1 + max(
+            ((own.hidden - 1) * own.length / self.length for own in self.terms.values()), default=0
+        )
+
+    def design_effect_of(self, name: str) -> float:
+        runs = self.terms[name]
+        if not self.are_groups:
+            return runs.design_effect
+        return runs.ratio if runs.ratio > (1 if runs.is_evident else NOTABLE) else 1.0
+
+    @property
+    def design_effect(self) -> float:
+        return max(map(self.design_effect_of, self.terms), default=1.0)
+
+
+class _Trial(NamedTuple):
+    """Penalties that were chosen for some design effects, and what the fit's scores then showed."""
+
+    design_effects: dict[str, float]
+    penalties: Penalties
+    ways: list[Way]
+
+
+def _are_alike(first: Mapping[str, float], second: Mapping[str, float], factor: float) -> bool:
+    return all(1 / factor <= first[name] / second[name] <= factor for name in first)
+
+
+class Dependence:
+    """Weights count through Kish's formula, repeats through the sample, and the rest through the clusters.
+
+    An overfitted slope absorbs dependence, and a missing one mimics it. So design effects are measured both
+    from no slope and from the fit to independent rows, and each is refined by refitting.
+    """
+
+    def __init__(
+        self,
+        ways: tuple[Clusters, ...],
+        sums: Sums,
+        smoother: Smoother,
+        column: int,
+        counts: Counts,
+        fixed: Penalties,
+    ) -> None:
+        self.sums, self.smoother, self.column, self.counts, self.fixed = sums, smoother, column, counts, fixed
+        self.n_rows = min(sums.tally.effective_rows, counts.effective)
+        self.copies = max(counts.effective / counts.distinct, 1.0)
+        self._as_independent = Response.of(sums, column, Worth(self.n_rows))
+        self._all_ways = ways
+        self._none = dict.fromkeys(smoother.directions, self.copies)
+        self._naive_penalties = smoother.choose(self._response(self._none), fixed)
+        self._naive_fit = smoother.solve(self._as_independent.cross, self._naive_penalties)
+        self.design_effects, self.penalties, ways_shown = self._settled()
+        self.ways, self.unjudged = self._judged(ways_shown)
+
+    # Measuring
+
+    def dispersion(self, coefficients: np.ndarray, edf: float) -> float:
+        """Of a working row's error, were the rows independent."""
+        response = Response.of(self.sums, self.column, Worth(self.n_rows), min(edf, self.n_rows / 2))
+        spare = max(self.n_rows - edf, min(self.n_rows / 2, 1))
+        return response.dispersion(self.smoother.gram, coefficients, spare)
+
+    def _shown_by(self, coefficients: np.ndarray, absorbed: float = 0.0) -> list[Way]:
+        """A fit has ``absorbed`` this share of its scores' variance, beyond that of the residuals'."""
+        response, gram = self._as_independent, self.smoother.gram
+        dispersion = response.dispersion(gram, coefficients, self.n_rows)
+        if response.known_dispersion:  # what these coefficients miss adds to it
+            missed = self._naive_fit - coefficients
+            dispersion += missed @ gram @ missed / self.n_rows
+        is_exact = dispersion * self.n_rows <= 1e-12 * self._as_independent.total
+        ways = []
+        for place, clusters in enumerate(self._all_ways):
+            scores = clusters.times(clusters.contrast(coefficients, self.column))[:, : len(coefficients)]
+            terms = {
+                name: measured(
+                    scores @ whitener, clusters, 0 if is_exact else dispersion * (1 - absorbed) * size, count
+                )
+                for name, (whitener, size, count) in self.smoother.directions.items()
+            }
+            ways.append(Way(clusters, terms, place < self.counts.n_groupings))
+        return ways
+
+    def _judged(self, ways: list[Way]) -> tuple[list[Way], list[Way]]:
+        """The ways to resample, the strongest first; and those that matter, but have too few clusters."""
+        enough = [way for way in ways if are_enough(way.clusters.count)]
+        if not enough:
+            return [max(ways, key=lambda way: way.clusters.count)], []
+        strongest, *others = sorted(enough, key=lambda way: (-way.design_effect, -way.clusters.count))
+        too_few = [way for way in ways if not are_enough(way.clusters.count) and way.design_effect > 1]
+        return [strongest, *(way for way in others if way.design_effect > 1)], too_few
+
+    def _remembered(self, way: Way) -> float:
+        """The part of an earlier design effect that stands in for what halved blocks no longer show."""
+        return float(self.counts.earlier_effect ** (1 - way.clusters.seen**2))
+
+    def _design_effect(self, name: str, ways: list[Way]) -> float:
+        if not are_enough(ways[0].clusters.count):
+            return self.copies
+        effect, runs = 1 + sum(way.design_effect_of(name) - 1 for way in ways), ways[0].terms[name]
+        effect = max(effect, self._remembered(ways[0]))
+        if all(way.are_groups for way in ways):
+            effect = min(effect, self.n_rows / min(way.clusters.count for way in ways))
+        kish_share = self.n_rows / self.counts.effective
+        if effect <= 1 and runs.is_evident and max(runs.ratio, kish_share) < 1 / 2:
+            # The heavy rows are the precise ones, so Kish's count is too low.
+            return self.copies * max(runs.ratio, kish_share)
+        # Copies that are neighbours look like a series that dies out slowly, and so like more than they are.
+        return effect if effect > self.copies * min(self.copies, 2) else self.copies
+
+    def _design_effects(self, ways: list[Way]) -> dict[str, float]:
+        judged = self._judged(ways)[0]
+        return {name: self._design_effect(name, judged) for name in self.smoother.directions}
+
+    # Settling
+
+    def _response(self, design_effects: Mapping[str, float]) -> Response:
+        return self._as_independent._replace(design_effects=design_effects)
+
+    def _tried(self, design_effects: dict[str, float]) -> _Trial:
+        response = self._response(design_effects)
+        penalties = self.smoother.choose(response, self.fixed)
+        edf = self.smoother.edf(penalties)
+        absorbed = (
+            sum(own * max(design_effects[name] - self.copies, 0) for name, own in edf.items()) / self.n_rows
+        )
+        shown = self._shown_by(self.smoother.solve(response.cross, penalties), min(absorbed, 0.5))
+        return _Trial(design_effects, penalties, shown)
+
+    def _refined(self, trial: _Trial) -> _Trial:
+        for _ in range(ROUNDS):
+            shown = self._design_effects(trial.ways)
+            if _are_alike(shown, trial.design_effects, SETTLED):
+                break
+            trial = self._tried(shown)
+        return trial
+
+    def _predicts_better(self, bold: _Trial, wary: _Trial) -> bool:
+        """Whether the less smoothed fit is far better on runs that it has not seen."""
+        way = self._judged(wary.ways)[0][0]
+        runs = way.clusters.in_runs(way.length)
+        bold_errors, wary_errors = (
+            runs.left_out_errors(
+                PenalisedSystem(self.smoother, own.penalties).centre(self._as_independent.cross, self.column)
+            )
+            for own in (bold, wary)
+        )
+        return bool(bold_errors.sum() < wary_errors.sum() / 2)
+
+    def _settled(self) -> _Trial:
+        bold = self._refined(_Trial(self._none, self._naive_penalties, self._shown_by(self._naive_fit)))
+        at_zero = self._design_effects(
+            self._shown_by(self.smoother.without_slopes(self._as_independent.cross))
+        )
+        if all(at_zero[name] <= max(SETTLED * bold.design_effects[name], self.copies) for name in at_zero):
+            return bold
+        wary = self._refined(self._tried(at_zero))
+        if _are_alike(wary.design_effects, bold.design_effects, NOTABLE):
+            return wary
+        return bold if self._predicts_better(bold, wary) else wary
+
+    # Answers
+
+    @property
+    def worth(self) -> Worth:
+        return Worth(self.n_rows, self.design_effects)
+
+    @cached_property
+    def response(self) -> Response:
+        return self._response(self.design_effects)
+
+    @property
+    def design_effect(self) -> float:
+        """The largest among the penalised terms, or else among all."""
+        names = self.smoother.blocks or self.design_effects
+        return max((self.design_effects[name] for name in names), default=self.copies)
+
+    @property
+    def n_effective(self) -> float:
+        return self.n_rows / self.design_effect
+
+    @property
+    def lasting_effect(self) -> float:
+        """The design effect for a model file to remember."""
+        clusters, terms, _ = self.ways[0]
+        if clusters.seen < 1:
+            return self.counts.earlier_effect
+        return max((runs.ratio for runs in terms.values() if runs.ratio > np.sqrt(NOTABLE)), default=1.0)
+
+    @property
+    def serial(self) -> Clusters | None:
+        """The blocks of consecutive rows, if there are such."""
+        return next((clusters for clusters in self._all_ways if clusters.n_serial), None)
+
+    @property
+    def unseen(self) -> float:
+        """The factor of the variance that clusters miss, if copies lie apart or blocks were halved."""
+        known = max(1.0 if self.counts.n_groupings else self.copies, self._remembered(self.ways[0]))
+        shown = max((runs.ratio for runs in self.ways[0].terms.values()), default=1.0)
+        return max(known / max(shown, 1 / known), 1.0) if known > 1.1 else 1.0
