@@ -73,7 +73,7 @@ def n_rebuilt(path, X):
     named = list(arrays_of(state))
     found = np.zeros(len(X), dtype=bool)
     for design in {state.design, linear.design, linear.saved.design}:
-        features = np.concatenate([own for _, own in design.features(source_of(X, mixed=True), 1)])
+        features = np.concatenate([own for _, own, _ in design.features(source_of(X, mixed=True), 1)])
         curve = design.places[0]
         shifts = [own for name, own in named if name == "centring" and 0 < len(own) - design.size < 4]
         vectors = np.concatenate(

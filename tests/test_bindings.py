@@ -32,7 +32,7 @@ def table():
 def project(*arguments):
     *matrix, curves, copied, table, threads = arguments
     curves = list(curves) if type(curves) is tuple else curves
-    return _core.fill_frame(table, [(curves, _core.Projector(*matrix)), (copied, None)], threads)
+    return _core.fill_frame(table, [(curves, _core.Projector(*matrix)), (copied, None)], threads, True)
 
 
 def ridge_sums(form, *rest):
@@ -82,7 +82,7 @@ CALLS = {
         [*table()],
         loss,
         np.eye(2),
-        [2, 0.9],
+        [2, 0.9, places(0, 2, 5)],
         0,
         2,
     ],
@@ -90,7 +90,14 @@ CALLS = {
     _core.number_runs: lambda loss: [table()[0], 3, 9.0],
     _core.add_cluster_weights: lambda loss: [np.ones(4), [*table()], 0.9],
     _core.replica_signs: lambda loss: [1, 2, 3],
-    _core.fewest_points: lambda loss: [3],
+    _core.solve_subsets: lambda loss: [
+        np.eye(2),
+        np.eye(2) > 0,
+        np.eye(2),
+        np.ones((1, 2)),
+        np.ones((2, 1)),
+        2,
+    ],
     _core.scramble: lambda loss: [np.ones(3)],
 }
 
@@ -115,7 +122,11 @@ def test_no_argument_causes_a_panic(function, data):
         holder, index = data.draw(st.sampled_from(slots))
         old, options = holder[index], anything
         if isinstance(old, np.ndarray):
-            alike = arrays.arrays(old.dtype, old.shape, elements=floats if old.dtype == float else indices)
+            alike = arrays.arrays(
+                old.dtype,
+                old.shape,
+                elements={"f": floats, "b": None}.get(old.dtype.kind, indices),
+            )
             shared = [own[i] for own, i in slots if isinstance(own[i], np.ndarray)]
             options |= alike | st.sampled_from(
                 [old.T, old[::-1], old[:0], np.broadcast_to(old, old.shape), *shared]

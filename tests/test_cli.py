@@ -176,14 +176,14 @@ def test_unusable_rows_are_counted_by_reason_and_predicted_as_empty_lines(table)
     table.loc[6, POINTS] = np.nan
     table.to_csv("a.csv", index=False)
     output = run("fit a.csv --response fat --weight age --output m").stdout
-    assert "Used 294 of 300 curves" in output
+    assert "Used 295 of 300 curves" in output
     assert "Skipped 2 curves with no fat." in output
-    assert "Skipped 2 curves with under half of the points of nir." in output
+    assert "Skipped 1 curve with no readings of nir." in output
     assert "Skipped 1 curve with a value that is infinite" in output
     assert "Skipped 1 curve with zero or negative age." in output
     result = predictions("m a.csv")
     assert len(result) == 300
-    assert list(np.flatnonzero(result.prediction.isna())) == [2, 4, 6]
+    assert list(np.flatnonzero(result.prediction.isna())) == [4, 6]
 
 
 def test_a_mark_for_missing_values_is_remembered(table):
@@ -293,7 +293,7 @@ def test_help_shows_examples_without_importing_the_numerical_stack():
     command = [sys.executable, "-X", "importtime", "-m", "slopewise", "fit", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "slopewise fit tecator.csv" in result.stdout
-    assert "Put time first" in " ".join(result.stdout.split())
+    assert "Bands allow for dependence along each" in " ".join(result.stdout.split())
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"numpy", "scipy", "sklearn", "pyarrow", "duckdb", "matplotlib"}

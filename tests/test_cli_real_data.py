@@ -37,9 +37,10 @@ def test_beijing_bands_cover_a_planted_slope_in_any_order_of_the_files(real_data
     hourly = pd.concat(map(pd.read_csv, files), ignore_index=True)
     keys = ["year", "month", "day", "station"]
     days = sw.curves_from_long(hourly, keys, "hour", ["O3", "WSPM"], response="PM2.5")
-    usable = ~np.isnan(days.y) & (np.isnan(days.X).reshape(-1, 2, 24).sum(axis=2) <= 12).all(axis=1)
+    usable = ~np.isnan(days.y) & (np.isnan(days.X).reshape(-1, 2, 24).sum(axis=2) < 24).all(axis=1)
     X, y = days.X[usable], days.y[usable]
-    model = sw.FunctionalRegressor(terms=days.terms).fit(X, y)
+    stations = days.keys["station"].to_numpy()[usable]
+    model = sw.FunctionalRegressor(terms=days.terms, dependence="both").fit(X, y, groups=stations)
 
     shuffled = " ".join(f"data/beijing/{file.name}" for file in np.random.default_rng(0).permutation(files))
     assert f"Used {len(y):,} of 17,532 curves" in run(f"fit {shuffled} {BEIJING} --output m").stdout
@@ -57,7 +58,7 @@ def test_beijing_bands_cover_a_planted_slope_in_any_order_of_the_files(real_data
     for shift in range(37, 1461, 73):
         planted = signal + np.roll(residuals, 12 * shift)[usable]
         known = ~np.isnan(planted)
-        model.fit(X[known], planted[known])
+        model.fit(X[known], planted[known], groups=stations[known])
         for term, slope in slopes.items():
             band = model.band(term=term, simultaneous=False)
             covered.append((band.lower <= slope) & (slope <= band.upper))

@@ -143,7 +143,7 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(case, seen):
         return values
 
     for arguments, message in [
-        ((spoiled(X, (9017, slice(15)), np.nan), y), "curve 9017 has 9 of 24 points; at least 12 are needed"),
+        ((spoiled(X, 9017, np.nan), y), "curve 9017 has no readings"),
         ((spoiled(X, (9017, 3), -np.inf), y), "curve 9017 holds infinity"),
         ((spoiled(X[:1], (0, 3), np.inf), y[:1]), "curve 0 holds infinity"),
         ((spoiled(X, (17, 3), 1e200), y), "curve 17 holds values too large"),

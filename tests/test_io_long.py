@@ -94,7 +94,10 @@ def test_curves_with_their_own_positions_are_interpolated():
     expected = np.arange(40)[:, None] + 2 * curves.grid
     for index, row in enumerate(expected):
         ages = age[subject == index]
-        row[(curves.grid < ages.min()) | (curves.grid > ages.max()) | (len(ages) < 10)] = np.nan
+        steps = abs(curves.grid[:, None] - ages).min(1) / np.diff(curves.grid)[0]
+        is_between = (ages.min() <= curves.grid) & (curves.grid <= ages.max())
+        row[:] = index + 2 * curves.grid.clip(ages.min(), ages.max())
+        row[steps > np.where(is_between, 1 + 1e-9, 0.5)] = np.nan
     assert_allclose(curves.X, expected)
 
 

@@ -143,7 +143,7 @@ def test_a_failed_call_changes_nothing(seen):
     before, spiked = pickle.dumps(model), X[:, :3].copy()
     spiked[1400, 1] = 1e12
     for arguments, message in [
-        ((spiked, y), "row 1400 is over a million times"),
+        ((spiked, y), "is 1e.12 in row 1400, far outside"),
         ((X[:, :3] * 1e40, y), "overflow"),
         ((X[:20, :3] * 1e40, y[:20]), "overflow"),
         ((X[:, :3], np.c_[y, y]), "one number for each of 1500 rows"),

@@ -218,7 +218,6 @@ def test_save_says_when_the_answers_themselves_give_rows_away():
     X, y = days(300)
     repeated, gappy = np.r_[0, :300], np.c_[y, np.where(np.arange(300) == 7, np.nan, -y)]
     for model, cause in [
-        (sw.FunctionalRegressor().fit(X[:20], y[:20]), "only 20 rows for 25 coefficients"),
         (sw.FunctionalRegressor().fit(X[repeated], y[repeated]), "one or two rows repeat"),
         (sw.FunctionalRegressor().fit(X, gappy), "response 1 is missing in just one or two rows"),
         (

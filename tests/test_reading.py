@@ -42,10 +42,10 @@ def test_a_long_chunk_gives_the_fit_of_short_ones(first, responses):
 def test_a_long_chunk_is_screened_like_any_other():
     X, y = survey()
     X[5_432, 25] = 1e12
-    with pytest.raises(ValueError, match="'odd' in row 5432 is over a million"):
+    with pytest.raises(ValueError, match="'odd' is 1e.12 in row 5432, far outside"):
         sw.FunctionalRegressor(terms=TERMS).fit(X, y)
-    X[5_432, 24:26] = np.nan
-    with pytest.raises(ValueError, match="curve 5432 of 'odd' has 1 of 3 points"):
+    X[5_432, [24, 25, 27]] = np.nan
+    with pytest.raises(ValueError, match="curve 5432 of 'odd' has no readings"):
         sw.FunctionalRegressor(terms=TERMS).fit(X, y)
 
 

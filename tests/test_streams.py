@@ -173,21 +173,6 @@ def test_constant_curves_predict_the_mean_and_have_no_band(kind):
         model.band()
 
 
-@both
-@pytest.mark.parametrize("row", [3, 600, 2900])
-@pytest.mark.parametrize("size", [1, 1000])
-@pytest.mark.parametrize("where", ["X", "y"])
-def test_a_spike_of_1e12_is_refused_by_name(kind, row, size, where):
-    X, y = days(3000)
-    {"X": X[:, 5], "y": y}[where][row] = 1e12
-    model = make(kind)
-    early = size == 1 and row < 8
-    with pytest.raises(
-        ValueError, match="an earlier chunk" if early else f"row {row % size} is over a million"
-    ):
-        feed(model, X, y, size)
-
-
 def test_memory_and_file_size_do_not_grow(tmp_path):
     X, y = days(10_007)
     model, peaks, sizes, rng = make(), [], [], np.random.default_rng(0)

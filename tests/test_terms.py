@@ -131,7 +131,9 @@ def test_gaps_are_interpolated_along_the_grid(periodic):
     holed = np.where(rng.random(X.shape) < 0.1, np.nan, X)
     period = 120 if periodic else None
     whole = np.array([np.interp(grid, grid[row == row], row[row == row], period=period) for row in holed])
-    model = sw.FunctionalRegressor(terms=[sw.Curve("x", slice(24), grid, (0, 120), periodic)])
+    model = sw.FunctionalRegressor(
+        terms=[sw.Curve("x", slice(24), grid, (0, 120), periodic, gaps="interpolate")]
+    )
     assert_close(model.fit(holed, y).predict(holed), model.fit(whole, y).predict(whole))
 
 

@@ -8,7 +8,6 @@ __all__ = [
     "RowError",
     "add_cluster_weights",
     "block_moments",
-    "fewest_points",
     "fill_frame",
     "fused_moments",
     "kernel_advance",
@@ -24,12 +23,14 @@ __all__ = [
     "ridge_forms",
     "ridge_sums",
     "scramble",
+    "solve_subsets",
 ]
 
 _Table = tuple[np.ndarray, np.ndarray, int]
 _Features = tuple[np.ndarray, np.ndarray | int]
-_Blocks = Sequence[tuple[np.ndarray | list[np.ndarray], Projector | None, *tuple[str, ...]]]
+_Blocks = Sequence[tuple[np.ndarray | list[np.ndarray], Projector | None, *tuple[object, ...]]]
 _Sums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
+_Surveys = list[tuple[float, float, int, int, int]]
 _Loss = tuple[str, float] | Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 class RowError(ValueError): ...
@@ -46,8 +47,7 @@ class Projector:
         weights: np.ndarray,
     ) -> Self: ...
 
-def fewest_points(points: int) -> int: ...
-def fill_frame(table: np.ndarray, blocks: _Blocks, threads: int) -> list[float]: ...
+def fill_frame(table: np.ndarray, blocks: _Blocks, threads: int, with_ranges: bool) -> _Surveys: ...
 def block_moments(
     table: _Table,
     loss: _Loss,
@@ -58,7 +58,7 @@ def block_moments(
 ) -> _Sums: ...
 def fused_moments(
     table: tuple[_Blocks, np.ndarray, int], edges: np.ndarray, picks: np.ndarray, threads: int
-) -> tuple[_Sums, list[float], np.ndarray]: ...
+) -> tuple[_Sums, _Surveys, np.ndarray]: ...
 def leave_out(
     system: np.ndarray,
     columns: np.ndarray,
@@ -67,6 +67,14 @@ def leave_out(
     moves: np.ndarray,
     threads: int,
 ) -> None: ...
+def solve_subsets(
+    matrix: np.ndarray,
+    chosen: np.ndarray,
+    values: np.ndarray,
+    vectors: np.ndarray,
+    forms: np.ndarray,
+    threads: int,
+) -> np.ndarray: ...
 def minimise(
     table: _Table,
     loss: _Loss,
@@ -80,10 +88,10 @@ def newton_advance(
     table: _Table,
     loss: _Loss,
     ridge: np.ndarray,
-    pace: tuple[int, float],
+    pace: tuple[int, float, np.ndarray],
     seed: int,
     threads: int,
-) -> np.ndarray: ...
+) -> tuple[np.ndarray, _Sums]: ...
 def kernel_advance(
     last: np.ndarray, lagged: np.ndarray, seen: int, table: _Table, loss: _Loss, seed: int, threads: int
 ) -> None: ...

@@ -30,3 +30,29 @@ class RowsNeededError(ValueError):
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return type(self), (self.cause,)
+
+
+class AmbiguousGapsError(ValueError):
+    """The curves of this ``term`` simply end at different points."""
+
+    def __init__(self, term: str) -> None:
+        super().__init__(
+            f"the curves of {term!r} end at different points, so say what comes after a curve's end: "
+            'gaps="zero" (--gaps zero) if there is nothing; gaps="model" if it went on unmeasured; or '
+            'gaps="rescale" to take each curve over its own length'
+        )
+        self.term = term
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.term,)
+
+
+class WildRowsError(ValueError):
+    """Some ``rows`` of X have a wild value. ``titles`` says of what, for each."""
+
+    def __init__(self, message: str, rows: list[int], titles: list[str]) -> None:
+        super().__init__(message)
+        self.rows, self.titles = rows, titles
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[int], list[str]]]:
+        return type(self), (str(self), self.rows, self.titles)

@@ -29,6 +29,12 @@ class Examples:
     @classmethod
     def of(cls, rows: Rows, layout: Layout) -> Self:
         labels = {name: rows.text[name].to_numpy(zero_copy_only=False) for name in layout.labels}
+        for name in set(layout.groups) - {layout.group}:
+            if rows.text[name].null_count:  # a curve with no id is related to no other
+                own = np.char.add("line ", rows.lines.astype(str)).astype(object)
+                labels[name] = np.where(
+                    rows.text[name].is_null().to_numpy(zero_copy_only=False), own, labels[name]
+                )
         return cls(layout, rows.numbers, labels)
 
     @classmethod
@@ -76,7 +82,9 @@ class Examples:
         layout = self.layout
         named = {"sample_weight": layout.weight, "exposure": layout.exposure}
         extras = {key: self.numbers[:, layout.slot(name)] for key, name in named.items() if name}
-        return extras | ({"groups": self.labels[layout.group]} if layout.group else {})
+        if layout.groups:
+            extras["groups"] = np.column_stack([self.labels[name] for name in layout.groups])
+        return extras
 
     @property
     def exposure(self) -> dict[str, np.ndarray]:
@@ -108,7 +116,7 @@ def faults(
         yield f"no {' or '.join(layout.responses)}", np.array([*map(missing, layout.responses)]).all(axis=0)
     if not validity.are_usable(numbers):
         for name, span in zip(layout.curves, layout.spans, strict=True):
-            yield f"under half of the points of {name}", validity.too_sparse(numbers[:, span])
+            yield f"no readings of {name}", np.isnan(numbers[:, span]).all(axis=1)
         yield f"a value that is infinite or beyond {MAX_MAGNITUDE:g}", validity.too_large(numbers).any(axis=1)
     for name in filter(None, (*layout.covariates, layout.group, layout.weight, layout.exposure)):
         yield f"no {name}", missing(name)

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from slopewise.cli.inputs import Inputs, Settings, load_with_source, open_inputs
-from slopewise.cli.models import build_estimator, requested_layout, wants_numbers
+from slopewise.cli.models import build_estimator, clustered_one_way, requested_layout, wants_numbers
 from slopewise.cli.outputs import check_outputs, exclusive, save_report
 from slopewise.cli.training import Training, check_classes
 from slopewise.estimators.base import FunctionalEstimator
@@ -36,7 +36,8 @@ def fit(settings: Settings) -> None:
         signature = checkpoint and _signature(settings, inputs)
         resumed = _resume(checkpoint, signature) if checkpoint and checkpoint.exists() else None
         layout = source.layout.settled_by(inputs.first, wants_numbers(settings))
-        with read_curves(inputs, layout, remarks) as (source.layout, curves):
+        with read_curves(inputs, layout, remarks) as (layout, curves):
+            source.layout = clustered_one_way(settings, layout, inputs.first)
             model, source = resumed or (build_estimator(settings, source.layout), source)
             streams = hasattr(model, "partial_fit")
             if checkpoint and not streams:

@@ -1,6 +1,6 @@
 """From the options of ``fit`` to a layout of columns and an estimator."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import click
 
@@ -8,6 +8,7 @@ import slopewise as sw
 from slopewise.cli.inputs import Settings
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.tables.layout import Layout
+from slopewise.tables.table import Table
 from slopewise.terms.base import Input
 
 # The row counts at which a streaming fit keeps its slope, for the report's picture of convergence.
@@ -37,7 +38,18 @@ def requested_layout(settings: Settings) -> Layout:
     roles = {field.name: settings[field.name] for field in fields(Layout) if field.name in settings}
     if settings["loss"] == "logistic":
         roles["text"] += settings["responses"]
-    return Layout(**roles)
+    are_related = not settings["independent"]
+    return Layout(**roles, implied_groups=settings["ids"] * are_related, arranges_keys=are_related)
+
+
+def clustered_one_way(settings: Settings, layout: Layout, first: Table) -> Layout:
+    """For estimators that take groups or runs but not both, a key or id that is not needed is let go."""
+    if settings["estimator"] != "polynomial" and settings["kernel_step"] is None:
+        return layout
+    ids = (list(first.sample([first.header.column(name)])) for name in layout.ids)
+    repeated = [name for name, labels in zip(layout.ids, ids, strict=True) if len(set(labels)) < len(labels)]
+    # Runs hold the groups of the key that curves are sorted by first, and the neighbours in time.
+    return replace(layout, implied_groups=() if layout.group else tuple(repeated[:1]))
 
 
 def wants_numbers(settings: Settings) -> bool:
@@ -86,6 +98,8 @@ def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
             if parameter not in known:
                 raise click.UsageError(f"{option} does not apply to --estimator {kind}")
             model.set_params(**{parameter: value})
+    if layout.implied_groups and "dependence" in known and decay is None:
+        model.set_params(dependence="both")
     if "random_state" in known:
         model.set_params(random_state=settings["seed"])
     if "history" in known and hasattr(model, "partial_fit"):
@@ -98,7 +112,12 @@ def _terms(settings: Settings, layout: Layout) -> list[Input]:
     steps = [sw.StandardNormalVariate()] if settings["snv"] else []
     if (order := settings["derivative"]) is not None:
         steps.append(sw.SavitzkyGolay(settings["window"] or 11, degree=max(2, order), derivative=order))
-    shape = {"domain": settings["domain"], "periodic": settings["periodic"], "preprocess": tuple(steps)}
+    shape = {
+        "domain": settings["domain"],
+        "periodic": settings["periodic"],
+        "preprocess": tuple(steps),
+        "gaps": settings["gaps"] or ("model" if layout.scattered else "auto"),
+    }
     curves = [
         sw.Curve(name, span, grid=grid, **shape)
         for name, span, grid in zip(layout.curves, layout.spans, layout.grids, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from slopewise.base.limits import MAX_POINTS
+from slopewise.base.limits import GAPS, MAX_POINTS
 
 Handler = Callable[..., None]
 Decorator = Callable[[Handler], Handler]
@@ -99,6 +99,9 @@ columns = _section(
         ),
         "--covariate covariates": _column("A number or category to adjust for. Repeatable.", multiple=True),
         "--group": _column("Curves with the same label here (a subject, a site) may be correlated."),
+        "--id ids": _column(
+            "Names each sample. Curves that share a name are taken as a group.", multiple=True
+        ),
         "--weight": _column("Relative weights."),
         "--exposure": _column("The exposure of a Poisson count."),
         "--text": _column("Read this as labels, though it looks like numbers or dates.", multiple=True),
@@ -112,8 +115,8 @@ long_tables = _section(
             metavar="COLUMNS",
             multiple=True,
             callback=_split,
-            help="The columns that tell curves apart, with commas between. Curves are ordered by them, left "
-            "to right. Put time first: bands rely on curves that are close in time being neighbours.",
+            help="The columns that tell curves apart, with commas between. Bands allow for dependence along "
+            "each: between neighbours in time, and within each station, subject or the like.",
         ),
         "--along": _column(
             "The position along a curve: a number or a time of day. Give one timestamp to both --by and "
@@ -136,6 +139,11 @@ curves = _section(
         ),
         "--window": dict(type=click.IntRange(3), help="The derivative's window, in points.  [default: 11]"),
         "--periodic": _flag("The curves wrap around, as a day does."),
+        "--gaps": dict(
+            type=click.Choice(GAPS),
+            help="What missing readings are: to be filled from a model of the curves (the default, unless "
+            "they simply end at different points); interpolated; zero; or beyond a curve to rescale.",
+        ),
         "--domain": dict(type=(float, float), metavar="FROM TO", help="The range to integrate over."),
     },
 )

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
+from slopewise.base.errors import WildRowsError
 from slopewise.cli.examples import Examples, faults, screen
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.families import family_of
@@ -64,8 +66,10 @@ class Training:
             raise ValueError(" ".join(["no curve can be used.", *why]))
         if self._held:
             held, self._held = Examples.joined(self._held), []
-            self.model.fit(held.X, held.y, **held.extras)
+            self._fit(self.model.fit, held)
             self.model.source_ = source  # fit forgets it
+        self.model._conclude()
+        self._skip(["a wild value"] * (source.n_used - self.model.n_rows_))
         self._compare(self._sample.rows)
         for name, labels in source.levels.items():
             _note_near_twins(name, labels, remarks)
@@ -84,14 +88,35 @@ class Training:
                         f"{listing(self.model.classes_.tolist())}; fit it again, naming them all in --classes"
                     )
         if self._streams:
-            self.model.partial_fit(examples.X, examples.y, **examples.extras, **self._first_call)
+            self._fit(partial(self.model.partial_fit, **self._first_call), examples)
             self._first_call = {}
         else:
             self._held.append(examples)
         self.source.n_used += len(examples)
 
+    def _skip(self, reasons: list[str]) -> None:
+        """Counts curves that were taken to be used."""
+        self.source.n_used -= len(reasons)
+        self.source.skipped = dict(
+            Counter(self.source.skipped) + Counter(f"curves with {own}" for own in reasons)
+        )
+
+    def _fit(self, learn: Callable[..., object], examples: Examples) -> None:
+        """Rows with a wild value are skipped."""
+        while len(examples):
+            try:
+                learn(examples.X, examples.y, **examples.extras)
+                return
+            except WildRowsError as error:
+                responses = " or ".join(examples.layout.responses)
+                names = [responses if title == "y" else title[1:-1] for title in error.titles]
+                self._skip([f"a wild value of {name} (give --missing if it is a code)" for name in names])
+                examples = examples[np.delete(np.arange(len(examples)), error.rows)]
+
     def _compare(self, sample: Examples) -> None:
         """Keeps the sample's responses and predictions, but not its curves."""
+        if (is_ordinary := self.model._are_ordinary(sample.X, sample.y)).any():
+            sample = sample[is_ordinary]
         pair = [sample.y, self.model.predict(sample.X, **sample.exposure)]
         if hasattr(self.model, "classes_"):
             pair = [np.searchsorted(self.model.classes_, labels) for labels in pair]

@@ -1,7 +1,7 @@
 """The checked arguments of ``fit`` or ``partial_fit``, and the slabs in which they are read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,7 +14,10 @@ from slopewise.data.vectors import grouping
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """``responses`` has a column a response. Rows of weight zero are never read, and have no place."""
+    """``responses`` has a column a response. Rows of weight zero are never read, and have no place.
+
+    Whoever projects a term's curves as they are notes the range of their readings in ``ranges``, by its name.
+    """
 
     source: Source
     responses: np.ndarray
@@ -22,6 +25,7 @@ class Chunk:
     offsets: np.ndarray | None = None
     clusters: np.ndarray | None = None
     n_groupings: int = 0
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
     def _counted(self) -> np.ndarray | None:
@@ -36,6 +40,26 @@ class Chunk:
         """Whether every row of X counts, and has every response."""
         has_gaps = self.responses.shape[1] > 1 and np.isnan(self.responses).any()
         return self._counted is None and not has_gaps
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The rows of X that have weight."""
+        return np.arange(len(self.responses)) if self._counted is None else self._counted
+
+    @cached_property
+    def has_weights(self) -> bool:
+        """Whether any row that counts has a weight other than one."""
+        return self.weights is not None and bool(((self.weights != 0) & (self.weights != 1)).any())
+
+    def without(self, rows: np.ndarray) -> Self:
+        """With no weight for these rows of X."""
+        weights = np.ones(len(self.responses)) if self.weights is None else self.weights.copy()
+        weights[rows] = 0
+        return replace(self, weights=weights, ranges={})
+
+    def note_range(self, name: str, low: float, high: float) -> None:
+        known = self.ranges.get(name, (low, high))
+        self.ranges[name] = min(known[0], low), max(known[1], high)
 
     def by_first_grouping(self) -> Self:
         if self.clusters is None or self.n_groupings == 1:
@@ -53,7 +77,6 @@ class Chunk:
 
     def slabs(self, places: np.ndarray | slice, reach: int) -> Iterator[Slab]:
         """The rows at some rising places, in slabs of up to ``reach`` rows of X."""
-        counted = np.arange(len(self)) if self._counted is None else self._counted
-        numbers = counted[places]
+        numbers = self.numbers[places]
         cuts = np.searchsorted(numbers, np.arange(reach, len(self.responses), reach))
         return (Slab.of(own) for own in np.split(numbers, cuts) if len(own))

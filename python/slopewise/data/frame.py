@@ -42,15 +42,30 @@ class Slab(NamedTuple):
         return values if self.kept is None else values[self.kept]
 
 
+class Survey(NamedTuple):
+    """The range of some curves' readings; how many curves are ``gappy``, and how many points ``missing``."""
+
+    low: float
+    high: float
+    gappy: int
+    missing: int
+    longest_gap: int
+
+
+Surveyed = list[tuple[float, float, int, int, int]]
+
+
 class ColumnBlock(NamedTuple):
     """Neighbouring columns of a model frame: a term's curves ``by`` a projector, or else values to copy.
 
-    Curves may be a list of their columns. Of values to copy, one row may stand for all.
+    Curves may be a list of their columns. Of values to copy, one row may stand for all. Curves whose gaps
+    have been filled already come with their ``survey``.
     """
 
     values: np.ndarray | list[np.ndarray]
     by: _core.Projector | None = None
     term: str = ""
+    survey: Survey | None = None
 
 
 _ORDINARY_BLOCKS = [ColumnBlock(np.full((1, 1), value)) for value in _ORDINARY]
@@ -72,13 +87,17 @@ class FrameColumns(NamedTuple):
         return leading + self.values
 
     @staticmethod
-    def of_values(peaks: list[float]) -> list[float]:
-        """Of a number for each ``packed`` block, those of the terms and the responses."""
-        return peaks[_VALUES + 1 :]
+    def of_values(surveys: list[Survey]) -> list[Survey]:
+        """Of a survey of each ``packed`` block, those of the terms, and then others."""
+        return surveys[_VALUES + 1 :]
 
-    def write(self, frame: "ModelFrame", threads: int) -> list[float]:
-        """Fills the frame, and returns the largest magnitude of each term and each response."""
-        return self.of_values(fill(frame.packed, self.packed, self.slab, threads))
+    def write(self, frame: "ModelFrame", threads: int) -> list[Survey]:
+        """Fills the frame, and returns a survey of each term."""
+        return self.of_values(fill(frame.packed, self.packed, self.slab, threads, with_ranges=True))
+
+
+def surveys_of(blocks: Sequence[ColumnBlock], found: Surveyed) -> list[Survey]:
+    return [block.survey or Survey(*own) for block, own in zip(blocks, found, strict=True)]
 
 
 def refusal(error: _core.RowError, blocks: Sequence[ColumnBlock], slab: Slab) -> ValueError:
@@ -88,10 +107,12 @@ def refusal(error: _core.RowError, blocks: Sequence[ColumnBlock], slab: Slab) ->
     return ValueError(f"curve {slab.row_number(index)}{term} {problem}")
 
 
-def fill(out: np.ndarray, blocks: Sequence[ColumnBlock], slab: Slab, threads: int) -> list[float]:
-    """Writes a slab's column blocks side by side. Returns each one's largest magnitude."""
+def fill(
+    out: np.ndarray, blocks: Sequence[ColumnBlock], slab: Slab, threads: int, with_ranges: bool = False
+) -> list[Survey]:
+    """Writes a slab's column blocks side by side, and surveys the curves among them."""
     try:
-        return _core.fill_frame(out, blocks, threads)
+        return surveys_of(blocks, _core.fill_frame(out, blocks, threads, with_ranges))
     except _core.RowError as error:
         raise refusal(error, blocks, slab) from None
 
@@ -193,6 +214,10 @@ class ModelFrame:
         """These rows with their features multiplied by ``matrix``."""
         packed = np.hstack([self.packed[:, :_VALUES], self.features @ matrix, self.responses])
         return type(self)(packed, matrix.shape[1])
+
+    def beside(self, columns: np.ndarray) -> Self:
+        """A copy with more columns after its responses."""
+        return type(self)(np.hstack([self.packed, columns]), self.n_features)
 
     def with_responses(self, responses: Sequence[int]) -> Self:
         """A copy that has only these responses."""

@@ -1,5 +1,6 @@
 """Where a curve is sampled, and how much of the domain each point stands for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,16 +10,36 @@ import numpy as np
 from slopewise.base.limits import MAX_POINTS
 from slopewise.base.schema import tagged
 
+WIDE = 4  # times the steps around it, from which a step is a hole
+AROUND = 6  # steps on each side
+
+
+def _holes(rising: np.ndarray) -> Iterator[tuple[float, float]]:
+    """Steps far wider than their neighbours, less half a usual step at each end. A ragged grid has none."""
+    steps = np.diff(rising)
+    if len(steps) < 4:
+        return
+    narrower_neighbour = np.minimum(np.r_[np.inf, steps[:-1]], np.r_[steps[1:], np.inf])
+    for place in np.flatnonzero(steps > WIDE * narrower_neighbour).tolist():
+        around = np.r_[steps[max(place - AROUND, 0) : place], steps[place + 1 : place + 1 + AROUND]]
+        low, usual, high = np.quantile(around, [0.25, 0.5, 0.75])
+        if steps[place] > WIDE * high and steps[place] > high + 40 * (high - low):
+            yield float(rising[place] + usual / 2), float(rising[place + 1] - usual / 2)
+
 
 @tagged("grid")
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Positions in the user's units and order, and the domain from ``start`` to ``stop``."""
+    """Positions in the user's units and order, and the domain from ``start`` to ``stop``.
+
+    ``holes`` are stretches between points that are too wide for those to stand for.
+    """
 
     points: np.ndarray
     start: float
     stop: float
     periodic: bool
+    holes: tuple[tuple[float, float], ...] = ()
 
     @classmethod
     def of(cls, grid: Any, domain: Any, n_points: int, periodic: bool = False) -> Self:
@@ -45,11 +66,12 @@ class Grid:
             raise ValueError(
                 f"domain {domain!r} misses the grid, which runs from {rising[0]:g} to {rising[-1]:g}"
             )
-        return cls(points, start, stop, bool(periodic))
+        holes = tuple(hole for hole in _holes(rising) if periodic or (hole[1] > start and hole[0] < stop))
+        return cls(points, start, stop, bool(periodic), holes)
 
     @cached_property
-    def _identity(self) -> tuple[bytes, float, float, bool]:
-        return self.points.tobytes(), self.start, self.stop, self.periodic
+    def _identity(self) -> tuple[object, ...]:
+        return self.points.tobytes(), self.start, self.stop, self.periodic, self.holes
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grid) and self._identity == other._identity
@@ -73,16 +95,39 @@ class Grid:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Each point's share of the domain. The shares sum to one."""
-        return self._in_user_order(np.diff(self.edges)) / self.length
+        """Each point's share of the domain. The shares sum to one, but for holes."""
+        return self._in_user_order(np.diff(self._without_holes(self.edges))) / self.length
+
+    def _without_holes(self, positions: np.ndarray) -> np.ndarray:
+        """Where positions would be if every hole were closed."""
+        closed = positions.copy()
+        for start, stop in self.holes:
+            closed -= (positions - start).clip(0, stop - start)
+        return closed
+
+    def in_holes(self, positions: np.ndarray) -> np.ndarray:
+        if self.periodic:
+            positions = self.edges[0] + (positions - self.edges[0]) % self.length
+        return (
+            sum(((start < positions) & (positions < stop) for start, stop in self.holes), 0 * positions) > 0
+        )
 
     def _in_user_order(self, rising: np.ndarray) -> np.ndarray:
         return rising if self.points[0] <= self.points[-1] else rising[::-1]
 
     def unit(self, positions: np.ndarray) -> np.ndarray:
-        """Positions on the domain rescaled to [0, 1]."""
+        """Positions on the domain rescaled to [0, 1]. A hole shrinks to at most a twentieth of the rest."""
         scaled = (positions - self.edges[0]) / self.length
-        return scaled % 1 if self.periodic else scaled.clip(0, 1)
+        return self.narrowed(scaled % 1 if self.periodic else scaled.clip(0, 1))
+
+    def narrowed(self, shares: np.ndarray) -> np.ndarray:
+        """From shares of the domain to ``unit`` positions."""
+        if not self.holes:
+            return shares
+        knots = np.r_[0, ((np.ravel(self.holes) - self.edges[0]) / self.length).clip(0, 1), 1]
+        widths = np.diff(knots)
+        widths[1::2] = np.minimum(widths[1::2], widths[::2].sum() / 20)
+        return np.interp(shares, knots, np.r_[0, widths.cumsum()] / widths.sum())
 
     def inside(self, positions: Any) -> np.ndarray:
         """``positions`` as an array, refused if any lies outside the domain."""
@@ -102,10 +147,12 @@ class Grid:
             stop += self.length
         if stop <= start:
             raise ValueError(f"the range must end after it starts; got {start:g} to {stop:g}")
-        cells = np.diff(self.edges)
+        edges = self._without_holes(self.edges)
+        cells = np.diff(edges)
 
         def covered(position: float) -> np.ndarray:
             turns = (position - self.edges[0]) // self.length if self.periodic else 0
-            return turns * cells + (position - turns * self.length - self.edges[:-1]).clip(0, cells)
+            within = self._without_holes(np.array([position - turns * self.length]))
+            return turns * cells + (within - edges[:-1]).clip(0, cells)
 
         return self._in_user_order(covered(stop) - covered(start))

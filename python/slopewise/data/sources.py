@@ -134,10 +134,30 @@ class FrameSource:
         return not (dtype.is_numeric() or dtype == nw.Boolean)
 
 
-Source = ArraySource | FrameSource
+def without_codes(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
+    """With NaN in place of these codes for a missing value, as the values' own precision holds them."""
+    return np.where(np.isin(values, np.array(codes).astype(values.dtype)), np.nan, values)
 
 
-def source_of(X: Any, mixed: bool = False) -> Source:
+class CodedSource:
+    """X in which some ``codes`` stand for missing numbers."""
+
+    is_native = False
+
+    def __init__(self, source: ArraySource | FrameSource, codes: tuple[float, ...]) -> None:
+        self.plain, self.codes, self.shape, self.names = source, codes, source.shape, source.names
+        self.labels, self.is_text = source.labels, source.is_text
+
+    def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
+        return without_codes(self.plain.numbers(rows, columns), self.codes)
+
+    curves = numbers
+
+
+Source = ArraySource | FrameSource | CodedSource
+
+
+def source_of(X: Any, mixed: bool = False) -> ArraySource | FrameSource:
     if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from slopewise import _core
 from slopewise.base.limits import MAX_MAGNITUDE
 
 
@@ -18,11 +17,6 @@ def too_large(values: np.ndarray) -> np.ndarray:
 
 def unusable(values: np.ndarray) -> np.ndarray:
     return np.isnan(values) | too_large(values)
-
-
-def too_sparse(curves: np.ndarray) -> np.ndarray:
-    """Curves whose gaps are too many for the core to fill."""
-    return (~np.isnan(curves)).sum(axis=1) < _core.fewest_points(curves.shape[1])
 
 
 def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> None:

@@ -30,6 +30,13 @@ def numbers_of(values: Any, name: str) -> np.ndarray:
     return as_floats(check_array(values, dtype=float, input_name=name, **options))
 
 
+def codes_of(missing_values: Any) -> tuple[float, ...]:
+    codes = np.ravel([] if missing_values is None else missing_values)
+    if codes.dtype.kind not in "fiu":
+        raise ValueError(f"missing_values must be numbers, such as (-9999,); got {missing_values!r}")
+    return tuple(codes[~np.isnan(codes)].astype(float).tolist())
+
+
 def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None

@@ -11,9 +11,14 @@ from slopewise.terms.base import Term
 
 
 def worth(results: Results) -> dict[str, object]:
-    """The fact of how many independent rows the rows are worth."""
+    """How many independent rows the rows are worth, and what of them was filled or given up."""
     n_rows = min(response.worth.get().n_rows for response in results.responses)
-    return {"worth": f"{n_rows:,.{0 if n_rows >= 10 else 1}f} independent rows"}
+    facts: dict[str, object] = {"worth": f"{n_rows:,.{0 if n_rows >= 10 else 1}f} independent rows"}
+    if results.filled[0]:
+        facts["filled"] = "{1:,} missing readings, in {0:,} curves".format(*results.filled)
+    if results.n_given_up:
+        facts["given up"] = f"{results.n_given_up:,} early rows, from which the steps had gone astray"
+    return facts
 
 
 def dependence_notes(results: Results) -> Iterator[str]:

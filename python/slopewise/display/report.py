@@ -35,7 +35,9 @@ class Columns(Protocol):
     @property
     def along(self) -> str | None: ...
     @property
-    def group(self) -> str | None: ...
+    def order(self) -> tuple[str, ...]: ...
+    @property
+    def groups(self) -> list[str]: ...
 
 
 class Provenance(Protocol):
@@ -208,18 +210,17 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
         "The bands describe association, not cause. They assume that the model has the right form, and that "
         "new curves are like these."
     )
-    if source and source.layout.group:
-        yield f"Curves with the same {source.layout.group} may be related; others are taken as independent."
-    elif source and specification.dependence != "independent":
-        order = (
-            f"ordered by {', '.join(source.layout.by)}" if source.layout.by else "in the order of the files"
-        )
+    layout = source.layout if source else None
+    for name in layout.groups if layout else ():
+        yield f"Curves with the same {name} may be related."
+    if specification.dependence == "independent":
+        yield "Curves are otherwise taken as independent. If they are related, the bands are too narrow."
+    elif layout and (specification.dependence == "both" or not layout.groups):
+        keys = ", ".join(layout.order or layout.by)
         yield (
-            f"Neighbouring curves, {order}, may be related. If related curves lie far apart in that order, "
-            "the bands are too narrow."
+            f"Neighbouring curves, {f'ordered by {keys}' if keys else 'in the order of the files'}, may be "
+            "related. If other curves are related, the bands are too narrow."
         )
-    elif specification.dependence == "independent":
-        yield "The curves are taken as independent. If they are related, the bands are too narrow."
     if specification.step:
         yield "This fit took kernel steps, whose bands can be far too narrow where the slope is rough."
 

@@ -1,8 +1,9 @@
 """A model's summary: a few facts and some tables, shown as text or as HTML."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
+from typing import Self
 
 Table = list[dict[str, object]]
 
@@ -30,6 +31,9 @@ class Summary:
     terms: Table = field(default_factory=list)
     covariates: Table = field(default_factory=list)
     notes: Sequence[str] = ()
+
+    def with_facts(self, facts: dict[str, object]) -> Self:
+        return replace(self, facts=self.facts | facts)
 
     @property
     def _tables(self) -> list[list[list[str]]]:

@@ -7,22 +7,26 @@ import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from slopewise.base import threads
 from slopewise.data.chunks import Chunk
-from slopewise.data.sources import FrameSource, Source, source_of
-from slopewise.data.vectors import Counted, clusters_of, offsets_of, weights_of
+from slopewise.data.sources import CodedSource, FrameSource, Source, as_floats, source_of, without_codes
+from slopewise.data.vectors import Counted, clusters_of, codes_of, numbers_of, offsets_of, weights_of
 from slopewise.estimators import files
+from slopewise.estimators.gate import Gate
+from slopewise.estimators.scales import scales_of
 from slopewise.estimators.state import State
 from slopewise.families.base import Family
 from slopewise.inference.results import Results
+from slopewise.learners.plan import merged_if_both
 
 if TYPE_CHECKING:
     from slopewise.display.summary import Summary
@@ -36,7 +40,7 @@ Learned = TypeVar("Learned", bound=State)
 
 
 def _is_learned(attribute: str) -> bool:
-    return attribute.endswith("_") or attribute == "_state"
+    return attribute.endswith("_") or attribute in ("_state", "_gate")
 
 
 class FunctionalEstimator(BaseEstimator, Generic[Learned]):
@@ -48,7 +52,9 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     n_jobs: int | None
     n_features_in_: int
     responses_: list[object]
+    missing_values: Any
     _state: Learned | None = None
+    _gate: Gate | None = None
 
     def _keep(self, arguments: dict[str, object]) -> None:
         """Stores a constructor's arguments untouched, as scikit-learn asks."""
@@ -94,7 +100,11 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
                 validate_data(self, X, skip_check_array=True, reset=first)
         elif first or names is not None or source.shape[1] != self.n_features_in_:
             validate_data(self, source.values, skip_check_array=True, reset=first)
-        return source
+        return CodedSource(source, self._codes) if self._codes else source
+
+    @property
+    def _codes(self) -> tuple[float, ...]:
+        return self._gate.codes if self._gate else codes_of(self.missing_values)
 
     def _responses(self, y: Any, counted: Counted, n_rows: int, classes: Any) -> tuple[np.ndarray, Family]:
         """The checked responses, a column each, and their family. The first call notes ``responses_``."""
@@ -111,31 +121,52 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
             raise ValueError(f"exposure is for loss='poisson', not {family.name}")
         return offsets_of(exposure, n_rows, counted)
 
+    def _without_coded(
+        self, y: Any, weights: np.ndarray | None, n_rows: int
+    ) -> tuple[Any, np.ndarray | None]:
+        """y with NaN for its codes, and no weight for the rows in which those leave no response."""
+        if not self._codes or is_classifier(self) or np.shape(y)[:1] != (n_rows,):
+            return y, weights
+        given = as_floats(y) if isinstance(y, np.ndarray) and y.dtype.kind == "f" else numbers_of(y, "y")
+        y = without_codes(given, self._codes)
+        was_empty, is_empty = (np.isnan(own).reshape(n_rows, -1).all(1) for own in (given, y))
+        return y, (was_empty | ~is_empty) * (1.0 if weights is None else weights)
+
     def _opened(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any, classes: Any
-    ) -> tuple[Learned, Chunk]:
-        """The state of this estimator, which is a draft, and the checked rows that are to be added to it."""
+    ) -> tuple[Learned, Gate, Chunk]:
+        """The state and the gate of this draft, and the checked rows that are to be added to it."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         source = self._source(X)
         n_rows = source.shape[0]
-        weights = weights_of(sample_weight, n_rows)
+        given = weights_of(sample_weight, n_rows)
+        y, weights = self._without_coded(y, given, n_rows)
         counted = True if weights is None else weights > 0
         responses, family = self._responses(y, counted, n_rows, classes)
         clusters, n_groupings = (None, 0) if groups is None else clusters_of(groups, n_rows, counted)
         offsets = self._offsets(exposure, n_rows, family, counted)
         chunk = Chunk(source, responses, weights, offsets, clusters, n_groupings)
-        return self._state or self._empty_state(source, family, responses.shape[1], n_groupings), chunk
+        state = self._state or self._empty_state(source, family, responses.shape[1], n_groupings)
+        gate = self._gate or Gate.of(state.screened_design, family, responses.shape[1], self._codes)
+        if isinstance(source, CodedSource):
+            chunk = chunk.without(scales_of(state.design, 0).only_codes(chunk, source.plain))
+            n_coded = (n_rows if given is None else np.count_nonzero(given)) - len(chunk)
+            gate = replace(gate, n_dropped=gate.n_dropped + int(n_coded))
+        return state, gate, chunk
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None) -> Self:
         with self._change(forget=True) as draft:
-            state, chunk = draft._opened(X, y, sample_weight, groups, exposure, None)
+            state, gate, chunk = draft._opened(X, y, sample_weight, groups, exposure, None)
             if not len(chunk):
                 raise ValueError("every sample_weight is zero, so there are no rows to fit")
             for column in np.flatnonzero(np.isnan(chunk.responses[0])):
                 if np.isnan(chunk.responses[:, column]).all():
                     raise ValueError(f"column {column} of y has no values")
-            draft._state = state.fitted(chunk, threads.count(self.n_jobs))
+            n_threads = threads.count(self.n_jobs)
+            draft._gate, draft._state, _ = gate.passed(
+                state, chunk, lambda own, rows: own.fitted(rows, n_threads), True
+            )
         return self
 
     def _append(self, X: Any, y: Any, classes: Any) -> bool:
@@ -148,9 +179,35 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         if sample_weight is None and groups is None and exposure is None and self._append(X, y, classes):
             return self
         with self._change() as draft:
-            state, chunk = draft._opened(X, y, sample_weight, groups, exposure, classes)
-            draft._state = state.extended(chunk, threads.count(self.n_jobs))
+            state, gate, chunk = draft._opened(X, y, sample_weight, groups, exposure, classes)
+            n_threads = threads.count(self.n_jobs)
+            passage = gate.passed(state, chunk, lambda own, rows: own.extended(rows, n_threads), False)
+            draft._gate, draft._state, notes = passage
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
         return self
+
+    def _conclude(self) -> list[str]:
+        """Drops the rows that wait for others to follow them, and says which."""
+        if not (self._gate and self._state):
+            return []
+        self._gate, notes = self._gate.concluded(self._state.seen)
+        return notes
+
+    def _are_ordinary(self, X: Any, y: Any) -> np.ndarray:
+        """Which of some training rows are no wilder than those that were learned."""
+        assert self._gate
+        source = self._source(X)
+        responses = self._responses(y, True, source.shape[0], None)[0]
+        return self._gate.are_ordinary(Chunk(source, responses))
+
+    def _screening_facts(self) -> dict[str, object]:
+        counts = {"dropped": self.n_dropped_, "waiting": len((self._gate and self._gate.waiting) or ())}
+        return {
+            name: f"{count:,} rows with wild values or missing codes"
+            for name, count in counts.items()
+            if count
+        }
 
     def _merge(self, other: object, shared: Sequence[str]) -> Self:
         """Adds another model's state, through its ``copy`` and ``merged``, if they agree on ``shared``."""
@@ -161,10 +218,12 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
                 raise ValueError(f"cannot merge models that differ in {name}")
         with other._lock:
             noted = {name: value for name, value in other.__dict__.items() if name.endswith("_")}
-            state = other._state and other._state.copy()
+            state, theirs = other._state and other._state.copy(), copy.copy(other)
+        notes = theirs._conclude()
         with self._change() as draft:
+            notes += draft._conclude()
             if draft._state is None:
-                for name in ("grid", "domain", "terms"):
+                for name in ("grid", "domain", "terms", "gaps"):
                     if repr(getattr(self, name)) != repr(getattr(other, name)):
                         raise ValueError(f"cannot merge models that differ in {name}")
                 draft.__dict__.update(noted, _state=state)
@@ -174,11 +233,14 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
                     if not np.array_equal(draft.__dict__.get(name, []), noted.get(name, [])):
                         raise ValueError(f"cannot merge models that were given different columns ({name})")
                 draft._state = merged
+            draft._gate = merged_if_both(draft._gate, theirs._gate)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
         return self
 
     def _sibling(self) -> Self:
         sibling = copy.copy(self)
-        sibling._state = self._fitted().emptied()
+        sibling._state, sibling._gate = self._fitted().emptied(), self._gate and self._gate.emptied()
         return sibling
 
     def _linear_results(self) -> Results:
@@ -193,8 +255,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     def novelty(self, X: Any) -> np.ndarray:
         """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
         results, source = self._read(X)
-        slabs = results.design.features(source, threads.count(self.n_jobs))
-        return np.concatenate([results.novelty.get().scores(features) for _, features in slabs])
+        slabs = results.features(source, threads.count(self.n_jobs))
+        return np.concatenate([results.novelty.get().scores(features) for _, features, _ in slabs])
 
     @threads.serial_blas
     def novelty_threshold(self, level: float = 0.99) -> float:
@@ -203,8 +265,14 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
 
     @property
     def n_rows_(self) -> int:
-        """The rows seen, leaving out those of weight zero."""
+        """The rows that the model has had, leaving out those of weight zero and suspect ones."""
         return int(self._fitted().seen)
+
+    @property
+    def n_dropped_(self) -> int:
+        """The rows that were left out for a wild value, or for one of ``missing_values``."""
+        self._fitted()
+        return self._gate.n_dropped if self._gate else 0
 
     @property
     def n_effective_(self) -> float:
@@ -239,6 +307,9 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
                     setattr(plain, name, value.without_rows() if drops_rows else value)
             if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
                 plain.random_state = None  # the seed drawn from it is in the state
+            if not keep_rows and plain._gate:
+                notes += plain._conclude()
+                plain._gate = plain._gate.anonymised()
             plain._state = (
                 state.with_answers(n_threads) if keep_rows else state.without_rows(n_threads, notes.append)
             )

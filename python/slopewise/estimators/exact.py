@@ -39,15 +39,20 @@ class FunctionalRegressor(LinearRegressor):
     domain : (float, float), optional
         The range integrated over. By default, the grid and half a step beyond each end.
     terms : list of Curve and Scalar, optional
-        Several inputs, in place of ``grid`` and ``domain``.
+        Several inputs, in place of ``grid``, ``domain`` and ``gaps``.
+    gaps : "auto", "model", "interpolate", "zero" or "rescale"
+        What NaN in a curve stands for; see ``Curve``.
+    missing_values : sequence of float
+        Codes, such as -9999, that stand for NaN. A row is left out if its response, a covariate or a whole
+        curve is such.
     loss : "squared", "poisson", "huber" or Quantile
     penalty : "auto", float, Penalty, or a dict of these by term
         By default, chosen by marginal likelihood when a result is asked for.
     n_basis : "auto" or int
-        Splines for each curve, never more than it has points. By default, chosen from the first 500 rows.
+        Splines for each curve, never more than it has points. By default, as many as the rows call for.
     fit_intercept : bool
-    dependence : "serial" or "independent"
-        Whether bands allow for correlation between neighbouring rows. ``groups`` overrides it.
+    dependence : "serial", "independent" or "both"
+        Whether neighbouring rows may be correlated. ``groups`` take their place, unless it is "both".
     halflife : float, optional
         The number of rows over which a row's weight halves.
     history : sequence of int, optional
@@ -72,6 +77,8 @@ class FunctionalRegressor(LinearRegressor):
         *,
         domain: Any = None,
         terms: Any = None,
+        gaps: str = "auto",
+        missing_values: Any = (),
         loss: Any = "squared",
         penalty: Any = "auto",
         n_basis: Any = "auto",
@@ -115,6 +122,8 @@ class FunctionalClassifier(LinearClassifier):
         *,
         domain: Any = None,
         terms: Any = None,
+        gaps: str = "auto",
+        missing_values: Any = (),
         penalty: Any = "auto",
         n_basis: Any = "auto",
         fit_intercept: bool = True,

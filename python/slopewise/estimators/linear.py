@@ -32,7 +32,7 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
     def _empty_state(self, source: Source, family: Family, n_responses: int, n_groupings: int) -> LinearState:
         specification = Specification.of(self.get_params(deep=False), family)
         intercept = bool(self.fit_intercept)
-        design = Design.of(source, self.terms, self.grid, self.domain, intercept, specification.first_basis)
+        design = Design.of(source, self.get_params(deep=False), intercept, specification.first_basis)
         return LinearState.empty(specification, design, n_responses, n_groupings)
 
     def _append_rows(self, X: Any, responses: np.ndarray | list[float], low: float, high: float) -> bool:
@@ -42,10 +42,8 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
         with self._lock:
             if self._state is None or X.shape != (len(responses), self.n_features_in_):
                 return False
-            stream = self._state.stream
-            if low < stream.plan.family.lowest:  # type: ignore[attr-defined]
-                return False
-            return stream.append(X, responses, -low if -low > high else high)
+            ranges = self._gate and self._gate.ranges_for(X, low, high)
+            return bool(ranges and self._state.stream.append(X, responses, ranges))
 
     def _output(self, response: object) -> int:
         if response is None and len(self.responses_) == 1:
@@ -73,8 +71,13 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
         offsets = self._offsets(exposure, n_rows, family)
         offsets = np.zeros(n_rows) if offsets is None else offsets
         method = prediction.mean_limits if of == "mean" else prediction.response_limits
-        slabs = results.design.features(source, threads.count(self.n_jobs))
-        return np.concatenate([method(results, features, offsets[rows], level) for rows, features in slabs])
+        slabs = results.features(source, threads.count(self.n_jobs))
+        return np.concatenate(
+            [
+                method(results, prediction.NewRows(features, unknown, offsets[rows]), level)
+                for rows, features, unknown in slabs
+            ]
+        )
 
     @property
     def intercept_(self) -> float | np.ndarray:
@@ -160,7 +163,8 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
 
         with self._lock:
             results, responses = self._linear_results(), self.responses_
-        return describe(type(self).__name__, results, responses, limits.fraction("level", level))
+        summary = describe(type(self).__name__, results, responses, limits.fraction("level", level))
+        return summary.with_facts(self._screening_facts())
 
     def plot(
         self, term: str | None = None, response: object = None, level: float = 0.95, ax: "Axes | None" = None

@@ -11,15 +11,17 @@ from slopewise.base.errors import RowsNeededError
 from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
 from slopewise.data.chunks import Chunk
-from slopewise.estimators.specification import LinearStream, Specification
-from slopewise.estimators.starting import warm_up_rows
+from slopewise.data.frame import ModelFrame
+from slopewise.estimators.revision import LinearStream
+from slopewise.estimators.specification import Specification
 from slopewise.estimators.state import Warn
 from slopewise.inference.disclosure import disclosures
 from slopewise.inference.results import Results
 from slopewise.inference.sampled import Sampled
 from slopewise.inference.solution import Solution
+from slopewise.learners.reservoir import spread
 from slopewise.learners.screening import centring_of
-from slopewise.learners.stream import Stream
+from slopewise.learners.stream import PROBED, Stream
 from slopewise.smoothing import basis_size
 from slopewise.terms.design import Design
 
@@ -61,8 +63,12 @@ class LinearState:
         return self.stream.design
 
     @property
+    def screened_design(self) -> Design | None:
+        return None if self.specification.step else self.design
+
+    @property
     def seen(self) -> int:
-        return self.stream.seen
+        return self.stream.n_rows
 
     @property
     def basis_is_chosen(self) -> bool:
@@ -79,12 +85,14 @@ class LinearState:
         )
         if self.basis_is_chosen:
             stream.phase = self.specification.phase_in_basis
-        stream.bounds = list(old.bounds)
         return type(self)(stream)
+
+    def restarted(self) -> Self:
+        return self.empty(self.specification, self.design, self.stream.n_responses, self.stream.n_groupings)
 
     def _noted(self, threads: int) -> Self:
         """With an entry of the history, if one is due."""
-        if self.stream.seen in self.stream.plan.pauses:
+        if self.seen in self.stream.plan.pauses:
             results = self.linear_results(threads)
             self.history = self.history | {
                 self.seen: {name: results.slopes(name) for name in self.design.axes}
@@ -104,39 +112,40 @@ class LinearState:
         return state
 
     def fitted(self, chunk: Chunk, threads: int) -> Self:
-        state = self.extended(chunk, threads)
-        if self.specification.iterates:
-            state.stream = state._settled(threads)
-            state.stream.phase = "learning"
+        if not self.specification.iterates:
+            return self.extended(chunk, threads)
+        state = self._in_basis_for(chunk, threads).extended(chunk, threads)
+        state.stream = state._settled(threads)
+        state.stream.phase = "learning"
         return state
+
+    def _in_basis_for(self, chunk: Chunk, threads: int) -> Self:
+        """A fit that holds its rows chooses its basis from all over the table."""
+        stream = self.stream.copy()
+        if stream.phase != "choosing" or len(chunk) <= basis_size.ROWS:
+            return self
+        slabs = list(chunk.slabs(spread(len(chunk), PROBED), stream.design.slab_rows))
+        for slab in slabs:
+            stream.redesign(stream.design.widened(chunk.source, slab))
+        rows = ModelFrame.joined([stream.design.frame(chunk, slab, threads)[0] for slab in slabs])
+        stream.redesign(self.specification.chosen_design(stream, rows, exact=True))
+        stream.phase = "holding"
+        return replace(self, stream=stream)
 
     def merged(self, other: Self, threads: int) -> Self:
         return type(self)(self.stream.merged(other.stream, threads), self.history)._noted(threads)
 
     def _settled(self, threads: int, design: Design | None = None) -> LinearStream:
         """The stream with every row learned, in this design or the one that the rows so far call for."""
-        stream = self.stream.copy()
-        if stream.phase == "choosing":
-            stream.redesign(
-                design or self.specification.chosen_design(stream, warm_up_rows(stream), exact=True)
-            )
-        stream.learn(stream.buffer.n_rows, threads)
-        stream.buffer.reserve(0)
-        return stream
-
-    def _solve(self, stream: LinearStream, threads: int) -> Solution:
-        assert stream.statistics
-        return Solution(
-            stream.statistics, stream.design, self.specification.fixed_penalties(stream.design), threads
-        )
+        return self.specification.settle(self.stream.released(threads), threads, design)
 
     def _solution(self, threads: int) -> Solution:
-        if self._solved is None or self._solved.statistics.n_rows != self.stream.seen:
-            self._solved = self._solve(self._settled(threads), threads)
+        if self._solved is None or self._solved.statistics.n_rows != self.seen:
+            self._solved = self.specification.solve(self._settled(threads), threads)
         return self._solved
 
     def linear_results(self, threads: int) -> Results:
-        if self.saved and self.saved.n_rows == self.stream.seen:
+        if self.saved and self.saved.n_rows == self.seen:
             return self.saved
         return self._solution(threads).results
 
@@ -162,7 +171,8 @@ class LinearState:
         closed, specification = self.closed(threads, warn), self.specification
         if specification.iterates or self.stream.phase == "closed":
             return closed
-        if self.stream.is_warming_up and not specification.family.is_least_squares:
+        stream = self.stream.released(threads)
+        if stream.is_warming_up and not specification.family.is_least_squares:
             warn(
                 CANNOT_GO_ON.format(
                     f"SGD under {specification.family.name} loss needs the rows of its warm-up"
@@ -170,18 +180,23 @@ class LinearState:
             )
             return closed
         solution = self._solution(threads)
-        stream = self.stream.copy()
         if stream.phase == "choosing":
             # The sums stay in a finer basis than the answers, so that later rows can still choose theirs.
-            stream = self._settled(threads, basis_size.within_budget(stream.design))
+            stream = specification.settle(stream, threads, basis_size.within_budget(stream.design))
         else:
-            stream.statistics = solution.statistics
+            stream.design, stream.statistics = solution.design, solution.statistics
             stream.buffer.drop(stream.buffer.n_rows)
         assert stream.statistics
-        kept = cache(lambda: solution if stream.design is solution.design else self._solve(stream, threads))
+        kept = cache(
+            lambda: (
+                solution if stream.statistics is solution.statistics else specification.solve(stream, threads)
+            )
+        )
         digest = solution.digest(Sampled(stream.statistics, stream.design, threads))
         statistics = stream.statistics.anonymised(digest, lambda response: kept().fits[response].centre)
-        return replace(closed, stream=replace(stream, statistics=statistics))
+        return replace(
+            closed, stream=replace(stream, statistics=statistics, filling=solution.lasting_filling)
+        )
 
     def recentred(self) -> Self:
         statistics = self.stream.statistics

@@ -54,7 +54,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         Centre, scale and partly whiten the curves, and leave the intercept unpenalised.
     solver : "auto", "dual", "primal" or "lowrank"
         N × N equations, monomials of the curves' leading scores, or the kernel at landmark curves.
-    grid, domain, terms, n_jobs
+    grid, domain, terms, gaps, missing_values, n_jobs
         As for ``FunctionalRegressor``. Covariates enter the polynomial as curves do.
     random_state : ignored
         The fit is not random. Accepted so that the estimators are interchangeable.
@@ -79,6 +79,8 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         domain: Any = None,
         *,
         terms: Any = None,
+        gaps: str = "auto",
+        missing_values: Any = (),
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -99,7 +101,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         self, source: Source, family: Family, n_responses: int, n_groupings: int
     ) -> PolynomialState:
         settings, specification = Settings.of(self.get_params(deep=False)), Specification(family)
-        design_for = partial(Design.of, source, self.terms, self.grid, self.domain, True)
+        design_for = partial(Design.of, source, self.get_params(deep=False), True)
         stream = Stream.empty(PolynomialPlan(settings), design_for(settings.basis), 1, min(n_groupings, 1))
         return PolynomialState(
             stream, LinearState.empty(specification, design_for(specification.first_basis), 1, n_groupings)
@@ -111,7 +113,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            A curve may have gaps (NaN) in up to half of its points.
+            A curve may have gaps (NaN).
         y : array of shape (n_rows,)
         sample_weight : array of shape (n_rows,), optional
             Relative weights. A row of weight zero is not counted.
@@ -162,7 +164,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         level = limits.fraction("level", level)
         results, source, predictions = self._predict(X)
         with threads.serial_blas:
-            sizes = results.noise_sizes(source, threads.count(self.n_jobs))
+            sizes = results.noise_sizes(source, self._linear_results(), threads.count(self.n_jobs))
         return predictions[:, None] + np.outer(sizes, results.error_limits(level))
 
     def component(
@@ -227,7 +229,8 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         from slopewise.display.polynomial_summary import describe
 
         results, linear = self._solved()
-        return describe(type(self).__name__, results, linear(), limits.fraction("level", level))
+        summary = describe(type(self).__name__, results, linear(), limits.fraction("level", level))
+        return summary.with_facts(self._screening_facts())
 
     def plot(self, term: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draws the slope and the quadratic surface at the mean curve, and returns the surface's Axes."""

@@ -52,8 +52,12 @@ class PolynomialState:
         return self.stream.design
 
     @property
+    def screened_design(self) -> Design:
+        return self.design
+
+    @property
     def seen(self) -> int:
-        return self.stream.seen
+        return self.stream.n_rows
 
     @property
     def basis_is_chosen(self) -> bool:
@@ -64,12 +68,16 @@ class PolynomialState:
 
     def emptied(self) -> Self:
         """The basis is frozen now if it is not yet."""
-        old, linear = self.stream, self.linear.emptied()
-        stream = Stream.empty(self._plan, old.design, 1, old.n_groupings)
+        old, linear = self.stream.released(1), self.linear.emptied()
+        stream = Stream.empty(replace(self._plan, keeps_basis=True), old.design, 1, old.n_groupings)
         if old.phase != "holding":
             moments = old.statistics or self._plan.planner(old, BufferedRows(old.buffer.frame), 1).frozen()
             stream.phase, stream.statistics = "learning", moments.emptied()
         return type(self)(stream, linear)
+
+    def restarted(self) -> Self:
+        stream = Stream.empty(self._plan, self.design, 1, self.stream.n_groupings)
+        return type(self)(stream, self.linear.restarted())
 
     def extended(self, chunk: Chunk, threads: int) -> Self:
         solvers.refuse_oversize(self._plan.settings, self.design, self.seen + len(chunk))
@@ -81,7 +89,12 @@ class PolynomialState:
         linear, stream = self.linear.extended(chunk, threads), self.stream.copy()
         for slab in chunk.slabs(slice(None), stream.design.slab_rows):
             stream.redesign(stream.design.widened(chunk.source, slab))
-        rows = ChunkRows(chunk.by_first_grouping(), stream.design, threads)
+        rows = ChunkRows(
+            chunk.by_first_grouping(),
+            stream.design,
+            lambda: linear.linear_results(threads).curve_models.get(),
+            threads,
+        )
         problem, choices = self._plan.planner(stream, rows, threads).solve()
         stream.seen = len(rows)
         if not isinstance(problem, Primal):
@@ -102,10 +115,16 @@ class PolynomialState:
         stream = self.stream.merged(other.stream, threads)
         return type(self)(stream, self.linear.merged(other.linear, threads))
 
+    def _settled(self, threads: int) -> Stream[FoldMoments]:
+        stream = self.stream.released(threads)
+        if not self.fit:
+            replace(self._plan, keeps_basis=False).revise(stream, threads)
+        return stream
+
     def _solution(self, threads: int) -> PolynomialSolution:
         if self._solved is None:
             linear = partial(self.linear.linear_results, threads)
-            self._solved = PolynomialSolution(self._plan, self.stream, linear, threads, self.fit)
+            self._solved = PolynomialSolution(self._plan, self._settled(threads), linear, threads, self.fit)
         return self._solved
 
     def results(self, threads: int) -> PolynomialResults:
@@ -145,7 +164,8 @@ class PolynomialState:
         has_rare_level = (
             results.mean.get()[self.design.indicators] * self.seen < FOLDS * FEWEST_SAVED_ROWS
         ).any()
-        stream = self.stream.copy()
+        stream = self.stream.released(threads)
+        stream.filling = linear.stream.filling
         stream.buffer.drop(stream.buffer.n_rows)
         stream.statistics = moments.anonymised(self._solution(threads).digest(results), bool(has_rare_level))
         return type(self)(stream, linear, saved=results)

@@ -48,13 +48,13 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_columns)
-            A curve may have gaps (NaN) in up to half of its points.
+            A curve may have gaps (NaN).
         y : array of shape (n_rows,), or (n_rows, n_responses) under squared loss
             With several responses, NaN leaves the row out for that response alone.
         sample_weight : array of shape (n_rows,), optional
             Relative weights. A row of weight zero is not counted.
-        groups : labels of shape (n_rows,), optional
-            Rows of one group, such as a subject or a site, may be correlated.
+        groups : labels of shape (n_rows,) or (n_rows, 2 or 3), optional
+            Rows of one group, such as a subject or a site, may be correlated. Several columns cross.
         exposure : array of shape (n_rows,), optional
             Under Poisson loss, what each count is a count over.
         """

@@ -12,23 +12,24 @@ from slopewise.base.schema import tagged
 from slopewise.base.threads import serial_blas
 from slopewise.data.frame import ModelFrame
 from slopewise.data.grids import Grid
-from slopewise.estimators import starting
+from slopewise.estimators import revision, starting
+from slopewise.estimators.revision import LinearStream
 from slopewise.families.base import Family
+from slopewise.inference.solution import Solution
 from slopewise.learners import screening
 from slopewise.learners.blocks import most_blocks
+from slopewise.learners.filling import Trial
 from slopewise.learners.kernel import KernelStep
 from slopewise.learners.newton import TILE, tile_rows
 from slopewise.learners.order import Order
+from slopewise.learners.plan import LONGEST_WARM_UP, NEVER, Phase, Review
 from slopewise.learners.statistics import Clustering, SufficientStatistics
-from slopewise.learners.stream import LONGEST_WARM_UP, NEVER, Phase, Review, Stream
 from slopewise.smoothing import basis_size
 from slopewise.terms import bases
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties, Penalty
 
 WARM_UP = 500
-
-LinearStream = Stream[SufficientStatistics]
 
 
 def _penalty(value: Any) -> Penalty | None:
@@ -153,11 +154,6 @@ class Specification:
             self.fixed_penalties(design)  # refuses a misnamed curve now, not when a result is asked for
         return Review(self.phase_in_basis if is_chosen else "choosing", design, WARM_UP)
 
-    def outlier_bounds(self, design: Design, n_responses: int) -> list[float]:
-        of_terms = np.inf if self.step else 0.0
-        of_responses = np.inf if self.step or self.family.resists_outliers else 0.0
-        return [of_terms] * len(design.terms) + [of_responses] * n_responses
-
     def tile(self, grouped: bool) -> int:
         if self.step:
             return 1
@@ -193,7 +189,8 @@ class Specification:
         """The design that these rows of the warm-up call for. The exact fit starts from a finer one."""
         if stream.phase != "choosing":
             return stream.design
-        design = basis_size.choose(stream.design, frame, self.family, bases.SIZES[1 if exact else 0])
+        least = basis_size.smallest(stream.design, self.family, bases.SIZES[1 if exact else 0])
+        design = basis_size.choose(stream.design, frame, self.family, least)
         self.check_design(design, stream.n_responses)
         return design
 
@@ -202,7 +199,7 @@ class Specification:
         again = 2 * stream.review_at
         if not (is_overdue or screening.curves_vary(frame, stream.design)):
             return Review(stream.phase, stream.design, again)
-        design = self.chosen_design(stream, frame, self.is_exact)
+        design = self.chosen_design(stream, frame[-basis_size.ROWS :], self.is_exact)
         if self.iterates:
             return Review("holding", design, NEVER)
         is_ready = self.is_exact or self._can_step(frame, stream.seen, design, is_overdue)
@@ -239,3 +236,40 @@ class Specification:
         if self.n_replicas is None or stream.is_warming_up:
             return opening.exactly(fixed)
         return opening.with_newton_steps(fixed, self.seed, self.n_replicas)
+
+    def probe_design(self, design: Design) -> Design | None:
+        return None if self.n_basis or self.step or self.iterates else basis_size.finer(design)
+
+    @serial_blas
+    def revise(self, stream: LinearStream, threads: int) -> None:
+        if fine := self.probe_design(stream.design):
+            revision.grow(stream, fine, threads)
+        revision.restart_if_stale(stream, threads)
+
+    def reconcile(self, first: LinearStream, second: LinearStream, threads: int) -> None:
+        if not self.n_basis:
+            revision.reconcile(first, second, threads)
+
+    def settle(self, stream: LinearStream, threads: int, design: Design | None = None) -> LinearStream:
+        """Learns every row of a ``released`` stream, in this design or the one that its rows call for."""
+        if stream.phase == "choosing":
+            rows = starting.warm_up_rows(stream)[-basis_size.ROWS :]
+            stream.redesign(design or self.chosen_design(stream, rows, exact=True))
+        stream.learn(stream.buffer.n_rows, threads)
+        self.revise(stream, threads)
+        stream.buffer.reserve(0)
+        return stream
+
+    def solve(self, stream: LinearStream, threads: int) -> Solution:
+        """Of a settled stream."""
+        assert stream.statistics
+        fixed = self.fixed_penalties(stream.design)
+        return Solution(stream.statistics, stream.design, fixed, threads, stream.filling)
+
+    def tried(self, stream: LinearStream, threads: int) -> Trial | None:
+        if self.step:
+            return None
+        try:
+            return self.solve(self.settle(stream, threads), threads).trial
+        except ValueError:
+            return None  # the rows have no fit yet, and an answer would say why

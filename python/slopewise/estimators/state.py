@@ -20,6 +20,11 @@ class State(Protocol):
         ...
 
     @property
+    def screened_design(self) -> Design | None:
+        """The design, unless rows are to be taken as they come."""
+        ...
+
+    @property
     def seen(self) -> int: ...
 
     @property
@@ -31,6 +36,10 @@ class State(Protocol):
 
     def emptied(self) -> Self:
         """A state with no rows that goes on in this one's basis."""
+        ...
+
+    def restarted(self) -> Self:
+        """A state with no rows, from one that is still early in its warm-up."""
         ...
 
     def extended(self, chunk: Chunk, threads: int) -> Self: ...

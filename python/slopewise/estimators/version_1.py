@@ -44,6 +44,13 @@ _RENAMED = {
     "estimators.sgd:FunctionalSGDClassifier": "estimator.sgd_classifier",
     "estimators.sgd:FunctionalSGDRegressor": "estimator.sgd_regressor",
 }
+# These fields are new. Rows were summed with no regard to holes, so a grid must go on without any.
+_ADDED: dict[str, dict[str, object]] = {
+    "grid": {"holes": ()},
+    "input.curve": {"gaps": "auto"},
+    "term.curve": {"gaps": "auto"},
+    "table.layout": {"scattered": False, "implied_groups": (), "arranges_keys": False, "order": ()},
+}
 _LEADING = 3  # a row's weight, offset and key come before its features
 _OFFSET, _KEY = 1, 2
 _WEIGHT, _CURVATURE = 0, 3  # in a tally
@@ -59,7 +66,12 @@ def _record(tag: str, **fields: object) -> Record:
 def _plain(value: Any) -> Any:
     """A value whose records only change their tags."""
     if isinstance(value, Record):
-        return Record(_RENAMED[value.tag.removeprefix("slopewise.")], _plain(value.fields))
+        tag = _RENAMED[value.tag.removeprefix("slopewise.")]
+        added = (
+            {"gaps": "auto", "missing_values": ()} if tag.startswith("estimator.") else _ADDED.get(tag, {})
+        )
+        kept = {name: item for name, item in value.fields.items() if name != "fewest_readings"}
+        return Record(tag, _plain(kept) | added)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -212,17 +224,11 @@ def _linear_state(old: Fields) -> Record:
         dependence="serial" if recipe["serial"] else "independent",
         **_taken(recipe, "penalty", "n_basis", "halflife", "n_replicas", "step", "seed"),
     )
-    bounds = list(old["ceilings"])
-    if recipe["step"]:
-        bounds = [np.inf] * len(bounds)
-    elif recipe["loss"].fields["name"] not in ("squared", "poisson"):
-        bounds[-1] = np.inf
     stream = _record(
         "stream",
         plan=specification,
         phase="learning" if old["learned"] else "warming" if old["basis_is_chosen"] else "choosing",
         review_at=old["checkpoint"],
-        bounds=bounds,
         buffer=_buffer(old["held"][: old["n_held"]], old["held"].shape[1] - _LEADING - n_responses),
         statistics=old["learned"] and _statistics(old["learned"].fields, recipe, old["grouped"]),
         n_groupings=int(old["grouped"]),
@@ -260,7 +266,6 @@ def _polynomial_state(old: Fields) -> Record:
         design=_plain(old["design"]),
         phase="learning" if old["moments"] else "holding" if holds_all else "choosing",
         review_at=old["checkpoint"] + 1,
-        bounds=[np.inf] * len(linear["ceilings"]),
         buffer=_buffer(old["held"], n_features),
         statistics=old["moments"] and _moments(old["moments"].fields, n_features),
         n_groupings=int(linear["grouped"]),

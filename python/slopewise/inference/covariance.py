@@ -81,11 +81,9 @@ class Covariance:
         has_heavy_rows = self.dependence.n_rows < self.dependence.counts.effective / 2
         if has_heavy_rows or way.length > 1 or way.design_effect > 1:
             return False
-        if np.setdiff1d(self.local, self.smoother.constants).size:
-            return False
         used = self.smoother.columns
         diagonals = np.array([matrix.diagonal()[used] for matrix in way.clusters.matrices])
-        return bool(np.median(_kish_counts(diagonals * way.clusters.left[:, None])) >= way.clusters.count / 4)
+        return bool(_kish_counts(diagonals * way.clusters.left[:, None]).min() >= way.clusters.count / 2)
 
     @cached_property
     def _spared(self) -> np.ndarray:

@@ -137,7 +137,10 @@ class Dependence:
         enough = [way for way in ways if are_enough(way.clusters.count)]
         if not enough:
             return [max(ways, key=lambda way: way.clusters.count)], []
-        strongest, *others = sorted(enough, key=lambda way: (-way.design_effect, -way.clusters.count))
+        # Where none shows dependence, one with many clusters serves best.
+        strongest, *others = sorted(
+            enough, key=lambda way: (-way.design_effect, -way.length, -min(way.clusters.count, 32))
+        )
         too_few = [way for way in ways if not are_enough(way.clusters.count) and way.design_effect > 1]
         return [strongest, *(way for way in others if way.design_effect > 1)], too_few
 
@@ -246,6 +249,7 @@ class Dependence:
     @property
     def unseen(self) -> float:
         """The factor of the variance that clusters miss, if copies lie apart or blocks were halved."""
-        known = max(1.0 if self.counts.n_groupings else self.copies, self._remembered(self.ways[0]))
+        only_groups = len(self._all_ways) == self.counts.n_groupings
+        known = max(1.0 if only_groups else self.copies, self._remembered(self.ways[0]))
         shown = max((runs.ratio for runs in self.ways[0].terms.values()), default=1.0)
         return max(known / max(shown, 1 / known), 1.0) if known > 1.1 else 1.0

@@ -12,17 +12,14 @@ FEW = 2  # rows, which their sum and their cross-products determine
 def disclosures(solution: Solution) -> Iterator[str]:
     """A clause for each such case that holds."""
     statistics, design, sampled = solution.statistics, solution.design, solution.sampled
-    if not statistics.earlier:
-        if statistics.n_rows <= design.size:
-            yield f"it has only {statistics.n_rows} rows for {design.size} coefficients"
-        elif statistics.sample.is_complete and 0 < len(sampled.frame) - len(sampled.distinct_features) <= FEW:
-            yield "just one or two rows repeat others"
+    if statistics.is_sampled_whole and 0 < len(sampled.frame) - len(sampled.distinct_features) <= FEW:
+        yield "just one or two rows repeat others"
     for pattern in statistics.patterns:
         if 0 < statistics.n_rows - pattern.n_rows <= FEW:
             yield f"response {pattern.responses[0]} is missing in just one or two rows"
     if len(design.terms) > 1 or design.indicators.any():
         counts = sampled.spread.mean * statistics.n_rows
-        is_exact = statistics.earlier or statistics.sample.is_complete
+        is_exact = statistics.earlier or statistics.is_sampled_whole
         for term, place in design.placed:
             if is_exact and (term.indicators & np.isclose(counts[place], 1, atol=0.4)).any():
                 yield f"a level of {term.name!r} has a single row"

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from slopewise.base.deferred import Deferred
+from slopewise.inference.blindness import Blindness
 from slopewise.inference.covariance import Covariance
 from slopewise.inference.dependence import FEWEST_CLUSTERS, Counts, Dependence, Way, are_enough
 from slopewise.inference.intervals import Uncertainty, steady_factor
@@ -89,6 +90,15 @@ class Fit(Protocol):
 
     @property
     def test_uncertainty(self) -> Uncertainty: ...
+
+    def blindness(self, place: slice) -> Blindness | None:
+        """Of one term's coefficients, if they are penalised."""
+        ...
+
+    @property
+    def error_variance(self) -> float:
+        """Of an average row, on the scale of the predictor."""
+        ...
 
     def most_dof(self, place: slice) -> float:
         """That the variance of some coefficients can have, pooled over them."""
@@ -216,6 +226,17 @@ class SmoothedFit:
             return Covariance(self.dependence, weak, self.replicas).uncertainty(at_zero=True)
         return self._covariance.uncertainty(at_zero=True) if self.sums.family.has_link else self.uncertainty
 
+    def blindness(self, place: slice) -> Blindness | None:
+        covariance = self._covariance
+        return Blindness.of(
+            self.smoother, covariance.system.penalties, covariance.dispersion * self.design_effect, place
+        )
+
+    @property
+    def error_variance(self) -> float:
+        dispersion = self.dependence.dispersion(self.estimate, self.goodness.total_edf)
+        return dispersion * self.dependence.n_rows / self.sums.tally.curvature
+
     def most_dof(self, place: slice) -> float:
         return self._covariance.most_dof(place)
 
@@ -225,7 +246,7 @@ class UnsmoothedFit:
 
     goodness = Goodness({}, 0, None)
     noise_scale = 1.0
-    design_effect = lasting_effect = 1.0
+    design_effect = lasting_effect = error_variance = 1.0
 
     def __init__(self, learner: Learner, counts: Counts) -> None:
         replicas = learner.replicas_of(0)
@@ -265,6 +286,9 @@ class UnsmoothedFit:
     @property
     def test_uncertainty(self) -> Uncertainty:
         return self.uncertainty
+
+    def blindness(self, place: slice) -> None:
+        return None
 
     def most_dof(self, place: slice) -> float:
         return np.inf

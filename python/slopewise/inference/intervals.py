@@ -104,6 +104,7 @@ class Estimates:
     uncertainty: Uncertainty
     place: slice = field(default_factory=lambda: slice(None))
     known_maxima: Callable[[], np.ndarray] | None = None
+    unseen_variances: np.ndarray | float = 0.0
 
     @classmethod
     def of(
@@ -137,7 +138,8 @@ class Estimates:
     @cached_property
     def error(self) -> np.ndarray:
         """Each quantity's standard error."""
-        return self._in_slabs(lambda values: np.sqrt(np.einsum("ij,ij->i", values, values)), self.factor)
+        variances = self._in_slabs(lambda values: np.einsum("ij,ij->i", values, values), self.factor)
+        return np.sqrt(variances + self.unseen_variances)
 
     def maxima(self) -> np.ndarray:
         """Draws, in order, of the largest standardised error among the quantities."""

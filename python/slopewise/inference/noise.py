@@ -32,9 +32,16 @@ class Noise:
     design_effect: float = 1.0
     drift: float = 0.0
 
-    def variances(self, features: np.ndarray) -> np.ndarray:
-        """Of new rows' errors, over that of the values."""
-        return (self.scale.at(features) ** 2 if self.scale else np.ones(len(features))) + self.drift
+    def variances(self, features: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        """Of new rows' errors, to which their gaps add the variance ``unknown``, over that of the values."""
+        own = self.scale.at(features) ** 2 if self.scale else 1.0
+        # Squares of the values would follow a few outliers, which limits do not.
+        usual = (
+            np.ptp(np.quantile(self.values, [0.025, 0.975])) / 3.92
+            if unknown.any() and len(self.values)
+            else 1
+        )
+        return own + self.drift + unknown / max(usual**2, 1e-300)
 
 
 def _principal_loadings(centred: np.ndarray, places: Sequence[slice]) -> np.ndarray:

@@ -1,10 +1,20 @@
 """Intervals around predictions: for the mean, from the covariance; for a new response, from residuals."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from slopewise.families.base import Forecast
 from slopewise.inference.intervals import Estimates
 from slopewise.inference.results import Results
+
+
+class NewRows(NamedTuple):
+    """``unknown`` is the variance that each row's gaps add to each output."""
+
+    features: np.ndarray
+    unknown: np.ndarray
+    offsets: np.ndarray
 
 
 def _mean_estimates(results: Results, number: int, centred: np.ndarray) -> list[Estimates]:
@@ -23,9 +33,9 @@ def _mean_estimates(results: Results, number: int, centred: np.ndarray) -> list[
     return found
 
 
-def mean_limits(results: Results, features: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
+def mean_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:
     """Of shape (n_rows, n_responses or n_classes, 2)."""
-    centred = features - results.feature_centring
+    centred, offsets = rows.features - results.feature_centring, rows.offsets
     limits = [
         np.column_stack(estimates.limits(level))
         for number in range(len(results.responses))
@@ -34,22 +44,25 @@ def mean_limits(results: Results, features: np.ndarray, offsets: np.ndarray, lev
     return results.family.mean_from_scale(np.stack(limits, axis=1) + offsets[:, None, None])
 
 
-def _limits_of(
-    results: Results, number: int, features: np.ndarray, offsets: np.ndarray, tail: float
-) -> np.ndarray:
-    response, centred = results.responses[number], features - results.feature_centring
-    noise = response.noise.get()
+def _limits_of(results: Results, number: int, rows: NewRows, tail: float) -> np.ndarray:
+    response, centred = results.responses[number], rows.features - results.feature_centring
+    noise, unknown = response.noise.get(), rows.unknown[:, number]
 
     def stretches() -> np.ndarray:
         forms = np.einsum("ij,ij->i", centred @ response.inverse.get(), centred).clip(0)
-        return np.sqrt(noise.variances(features) + noise.design_effect * results.usual_weight.get() * forms)
+        leverages = noise.design_effect * results.usual_weight.get() * forms
+        return np.sqrt(noise.variances(rows.features, unknown) + leverages)
 
-    predictors = centred @ response.coefficients + results.levels[number] + offsets
-    forecast = Forecast(predictors, stretches, lambda: _mean_estimates(results, number, centred)[0].error)
+    def errors() -> np.ndarray:
+        return np.sqrt(_mean_estimates(results, number, centred)[0].error ** 2 + unknown)
+
+    forecast = Forecast(
+        centred @ response.coefficients + results.levels[number] + rows.offsets, stretches, errors
+    )
     return results.family.response_limits(forecast, noise.values, noise.worth, tail)
 
 
-def response_limits(results: Results, features: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
+def response_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:
     """Of shape (n_rows, n_responses, 2)."""
     numbers, tail = range(len(results.responses)), (1 - level) / 2
-    return np.stack([_limits_of(results, number, features, offsets, tail) for number in numbers], axis=1)
+    return np.stack([_limits_of(results, number, rows, tail) for number in numbers], axis=1)

@@ -1,19 +1,23 @@
 """A fitted linear model. It holds no row, and it alone serves predictions, bands, tests and plots."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from slopewise.base.deferred import Deferred
 from slopewise.base.schema import tagged
-from slopewise.data.frame import ColumnBlock, Slab, fill, runs
+from slopewise.base.threads import serial_blas
+from slopewise.data.frame import ColumnBlock, Slab, Survey, fill, runs
 from slopewise.data.sources import Source
 from slopewise.families.base import Family
+from slopewise.inference.blindness import Blindness
 from slopewise.inference.intervals import Band, Estimates, Interval, TestResult, Uncertainty
 from slopewise.inference.noise import Noise
 from slopewise.inference.novelty import Novelty
+from slopewise.learners.curve_model import CurveModel
+from slopewise.learners.filling import corrections, filled_features
 from slopewise.terms.base import Contrast
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
@@ -61,6 +65,7 @@ class TermResults:
     identified: Deferred[None]
     maxima: Deferred[np.ndarray]
     test: Deferred[tuple[float, float]]
+    blindness: Deferred[Blindness | None]
 
 
 @tagged("results.response")
@@ -86,7 +91,8 @@ class ResponseResults:
 class Results:
     """An output is one linear predictor: a response, or a class's contrast with the first class.
 
-    Coefficients are for features and responses less ``centring``. A new row has ``usual_weight``.
+    Coefficients are for features and responses less ``centring``. A new row has ``usual_weight``. So many
+    curves had so many readings ``filled``, and ``n_given_up`` rows were lost when learning started anew.
     """
 
     design: Design
@@ -97,6 +103,9 @@ class Results:
     halflife: float | None
     usual_weight: Deferred[float]
     novelty: Deferred[Novelty]
+    curve_models: Deferred[dict[str, CurveModel]]
+    filled: tuple[int, int]
+    n_given_up: int
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -160,6 +169,9 @@ class Results:
         self, name: str | None, output: int, start: float | None, stop: float | None, level: float
     ) -> Interval:
         estimates = self.estimates(name, output, self.design.find(name)[0].effect_contrast(start, stop))
+        if blindness := self._term(name, output).blindness.get():
+            unseen = blindness.unseen_variances(estimates.contrast, "the effect of this range")
+            estimates = replace(estimates, unseen_variances=unseen)
         values = estimates.estimate, *estimates.limits(level)
         return Interval(*(own.item() if len(own) == 1 else own for own in values))
 
@@ -169,6 +181,10 @@ class Results:
     @cached_property
     def _products(self) -> list[Callable[[ColumnBlock], ColumnBlock]]:
         return [term.times(self.coefficients[place]) for term, place in self.design.placed]
+
+    def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Those of X a slab at a time, and the variance that each row's gaps add to each output."""
+        return filled_features(self.design, self.curve_models.get, source, threads, self.coefficients)
 
     def predictors(self, source: Source, threads: int) -> np.ndarray:
         """The linear predictors, of shape (n_rows, n_outputs)."""
@@ -180,13 +196,26 @@ class Results:
             slab, pairs = Slab(rows), zip(terms, self._products, strict=True)
             blocks = [times(term.read(source, slab, threads)) for term, times in pairs]
             if len(blocks) == 1:
-                fill(total[rows], blocks, slab, threads)
+                surveys = fill(total[rows], blocks, slab, threads)
             else:
                 each = np.empty((slab.n_rows, len(blocks), total.shape[1]))
-                fill(each.reshape(len(each), -1), blocks, slab, threads)
+                surveys = fill(each.reshape(len(each), -1), blocks, slab, threads)
                 np.einsum("itk->ik", each, out=total[rows])
+            if self.design.with_long_gaps(surveys):
+                self._fill_gaps(total, source, rows, surveys, threads)
         total += self.intercepts
         return total
+
+    @serial_blas
+    def _fill_gaps(
+        self, total: np.ndarray, source: Source, rows: slice, surveys: list[Survey], threads: int
+    ) -> None:
+        for start in range(rows.start, rows.stop, self.design.slab_rows):
+            slab = Slab(slice(start, min(start + self.design.slab_rows, rows.stop)))
+            for place, change, _ in corrections(
+                self.design, self.curve_models.get, (source, slab, surveys), None, threads
+            ):
+                total[slab.rows] += change @ self.coefficients[place]
 
 
 def among_unknowns(features: slice, predictor: int, design: Design) -> slice:

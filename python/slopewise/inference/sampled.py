@@ -23,8 +23,11 @@ FADED = 0.5  # of its weight, that the average sampled row has left under a half
 
 
 class Sampled:
-    def __init__(self, statistics: SufficientStatistics, design: Design, threads: int) -> None:
-        self.threads = threads
+    def __init__(
+        self, statistics: SufficientStatistics, design: Design, threads: int, weighs_gaps: bool = False
+    ) -> None:
+        """With ``weighs_gaps``, rows' weights tell only how much their gaps add to their errors."""
+        self.threads, self.weighs_gaps = threads, weighs_gaps
         self.statistics, self.design, self.family = statistics, design, statistics.family
         self.earlier, self.halflife = statistics.earlier, statistics.halflife
         self.grouped = statistics.clustering.n_groupings > 0
@@ -64,10 +67,12 @@ class Sampled:
         return later + (n_earlier * self.earlier.distinct_share if self.earlier else 0)
 
     def check_for_intervals(self) -> None:
-        if self.statistics.sample.is_complete:
+        if self.statistics.is_sampled_whole:
             self.family.check_for_intervals(self.frame.responses)
 
     def usual_weight(self) -> float:
+        if self.weighs_gaps:
+            return 1.0
         if not self.earlier:
             return float(self.frame.weights.mean())
         pattern = self.statistics.patterns[0]
@@ -84,7 +89,7 @@ class Sampled:
     @property
     def _has_all_rows(self) -> bool:
         """Whether every row is here, with the weight that it has in the fit."""
-        return self.statistics.sample.is_complete and not self.halflife
+        return self.statistics.is_sampled_whole and not self.halflife
 
     def _left_out_together(self, frame: ModelFrame, repeats: np.ndarray) -> list[np.ndarray]:
         """Sets of rows to leave out together."""
@@ -103,10 +108,12 @@ class Sampled:
             # Rows where the loss is flat are not in its Gram matrix. Least squares stands in for it.
             centred = frame.features - centring
             inverse = fit.inverse_for(centred.T * frame.weights @ centred)
-        is_exact = self._has_all_rows or (self.family.is_least_squares and not self.halflife)
+        are_in_gram = self.family.is_least_squares and not self.halflife and not self.statistics.unsampled
+        is_exact = self._has_all_rows or are_in_gram
         hat = Hat(frame, centring, inverse, FADED if self.halflife else 1, is_exact)
         sets = self._left_out_together(frame, repeats)
-        return hat.standardised(residuals, sets) / np.sqrt(1 - self._absorbed(fit, bool(sets)))
+        precisions = frame.weights if self.weighs_gaps else 1
+        return hat.standardised(residuals, sets) * np.sqrt(precisions / (1 - self._absorbed(fit, bool(sets))))
 
     def _unseen_effect(self, fit: Fit, sets_are_left_out: bool) -> float:
         """The part of the design effect that leaving rows out does not show."""
@@ -146,7 +153,7 @@ class Sampled:
     def _spread_in_sums(self) -> Spread | None:
         """That of all rows, where the learner's sums tell it."""
         sums = max(self.statistics.patterns, key=lambda pattern: pattern.n_rows).learner.sums
-        if not (sums and self.family.is_least_squares and self.design.intercept):
+        if not (sums and self.family.is_least_squares and self.design.intercept) or self.statistics.unsampled:
             return None
         moments = sums.gram / sums.tally.weight
         mean = moments[0]

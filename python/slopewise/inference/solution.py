@@ -12,13 +12,17 @@ from slopewise.inference.fits import Fit, SmoothedFit, UnsmoothedFit
 from slopewise.inference.intervals import Estimates, Uncertainty
 from slopewise.inference.results import ResponseResults, Results, TermResults, among_unknowns
 from slopewise.inference.sampled import Sampled
+from slopewise.learners.curve_model import CurveModel
 from slopewise.learners.digest import Digest
+from slopewise.learners.filling import Filling, Trial
 from slopewise.learners.forgetting import effective_rows
 from slopewise.learners.statistics import Pattern, SufficientStatistics
 from slopewise.smoothing.smoother import Smoother
 from slopewise.terms.base import Contrast, Term
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
+
+NO_GAPS = Filling()
 
 
 class _TermSolution:
@@ -62,7 +66,10 @@ class _TermSolution:
         return found.statistic, found.p_value
 
     def results(self) -> TermResults:
-        return TermResults(Deferred(self._identified), Deferred(self._maxima), Deferred(self._test))
+        blindness = Deferred(lambda: self.fit.blindness(self.place))
+        return TermResults(
+            Deferred(self._identified), Deferred(self._maxima), Deferred(self._test), blindness
+        )
 
 
 class Solution:
@@ -70,10 +77,17 @@ class Solution:
 
     @serial_blas
     def __init__(
-        self, statistics: SufficientStatistics, design: Design, fixed: Penalties, threads: int
+        self,
+        statistics: SufficientStatistics,
+        design: Design,
+        fixed: Penalties,
+        threads: int,
+        filling: Filling = NO_GAPS,
     ) -> None:
-        self.statistics, self.design = statistics, design
-        self.sampled = Sampled(statistics, design, threads)
+        self.statistics, self.design, self.filling = statistics, design, filling
+        self.sampled = Sampled(
+            statistics, design, threads, bool(filling.weighed_at) and not filling.has_weights
+        )
         fits: dict[int, Fit] = {}
         for pattern in statistics.patterns:
             fits.update(zip(pattern.responses, self._fits(pattern, fixed, threads), strict=True))
@@ -130,6 +144,25 @@ class Solution:
             statistics.halflife,
             usual_weight=Deferred(sampled.usual_weight),
             novelty=Deferred(lambda: sampled.novelty),
+            curve_models=Deferred(self._curve_models),
+            filled=(self.filling.n_curves, self.filling.n_readings),
+            n_given_up=statistics.n_rows - max(pattern.n_rows for pattern in statistics.patterns)
+            if statistics.unsampled
+            else 0,
+        )
+
+    @cached_property
+    def lasting_filling(self) -> Filling:
+        return self.filling.lasting(self.design, self.sampled.frame)
+
+    def _curve_models(self) -> dict[str, CurveModel]:
+        return {name: model.steadied() for name, model in self.lasting_filling.models.items()}
+
+    @property
+    def trial(self) -> Trial:
+        variances = [fit.error_variance for fit in self.fits]
+        return Trial(
+            self.design, self.results.coefficients, np.repeat(variances, self.statistics.family.n_predictors)
         )
 
     def digest(self, kept: Sampled) -> Digest:

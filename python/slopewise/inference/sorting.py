@@ -30,7 +30,7 @@ def design_effect(blocks: Blocks, design: Design, centring: np.ndarray, threads:
     if not design.intercept or not len(complete):
         return 1.0
     totals = clusters.row(0)
-    scale = np.sqrt(sums.matrix.diagonal()[complete] / sums.tally.weight).clip(1e-300)
+    scale = np.sqrt(sums.matrix.diagonal()[complete] / sums.tally.weight).clip(1e-150)
     means = totals[:, complete] / totals[:, :1] / scale
     squares = (
         np.column_stack([clusters.row(own)[:, own] for own in complete.tolist()]) / totals[:, :1] / scale**2

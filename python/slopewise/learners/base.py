@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from slopewise import _core
-from slopewise.data.frame import FrameColumns, ModelFrame
-from slopewise.families.base import Family
+from slopewise.data.frame import FrameColumns, ModelFrame, Survey
+from slopewise.families.base import Family, Tally
 from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.sums import Shift, Sums, indices
 
@@ -30,6 +30,7 @@ class Batch(NamedTuple):
 
     The first ``n_clustered`` belong to the clusters that they name. The rest are serial: neighbours may be
     correlated. ``ahead`` more rows are known to follow. ``keys`` stand in for the frame's clusters.
+    The rows may have been ``summed`` already, between the learner's ``edges_for`` them.
     """
 
     frame: ModelFrame
@@ -39,6 +40,7 @@ class Batch(NamedTuple):
     ahead: int = 0
     around: Expansion = Expansion()
     keys: np.ndarray | None = None
+    summed: BlockSums | None = None
 
     @property
     def packed(self) -> tuple[np.ndarray, np.ndarray, int]:
@@ -50,6 +52,13 @@ class Batch(NamedTuple):
         return _core.block_moments(
             self.packed, family.loss, self.around, indices(order), indices(edges), self.threads
         )
+
+    def total(self, family: Family) -> Sums:
+        """Of all the rows."""
+        (matrix,), (tally,), _ = self.block_sums(
+            family, np.arange(len(self.frame)), np.array([0, len(self.frame)])
+        )
+        return Sums(matrix, Tally(*tally.tolist()), family, self.frame.n_features)
 
 
 class Replicas(NamedTuple):
@@ -63,7 +72,7 @@ class Fused(NamedTuple):
     """What is left of rows that were summed without being written out."""
 
     learner: "Learner"
-    peaks: list[float]
+    surveys: list[Survey]
     picked: ModelFrame
 
 
@@ -71,6 +80,10 @@ class Learner(Protocol):
     """The unpenalised state of responses that have a value in the same rows."""
 
     def updated(self, batch: Batch) -> Self: ...
+
+    def edges_for(self, batch: Batch) -> np.ndarray:
+        """Between which rows it would sum the batch, if it would take them in order; and otherwise none."""
+        return np.empty(0, dtype=int)
 
     def merged(self, other: Self) -> Self:
         """With the rows of another learner, whose features and centring shift are the same."""
@@ -86,6 +99,10 @@ class Learner(Protocol):
     ) -> Fused:
         """``updated`` without a frame, where it ``fuses``. Only the rows at ``picks`` are written out."""
         raise TypeError("this learner needs its rows in a frame")
+
+    def discounted(self, factor: float) -> Self:
+        """The learner of rows whose weights were multiplied by ``factor``. It has ``sums``."""
+        raise TypeError("steps that were taken cannot be weighed anew")
 
     def mapped(self, matrix: np.ndarray) -> Self:
         """The learner that rows whose features were multiplied by ``matrix`` would have given."""
@@ -113,6 +130,11 @@ class Learner(Protocol):
     def ways(self) -> tuple[Clusters, ...]:
         """Its ``sums`` by cluster, for each way in which its rows may depend on each other."""
         return ()
+
+    @property
+    def running_fit(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """If rows are expanded wherever a running estimate stands: that point, and its ridge."""
+        return None
 
     def replicas_of(self, column: int) -> Replicas | None:
         """If it has a bootstrap: replicas of one response's total score, or of the error of ``estimate``."""

@@ -50,7 +50,9 @@ class Block:
 
     def at(self, stamp: int, halflife: float | None) -> Self:
         """This block as it stands at a later row."""
-        left = forgetting_factor(halflife, stamp - self.stamp)
+        return self.discounted(forgetting_factor(halflife, stamp - self.stamp), stamp)
+
+    def discounted(self, left: float, stamp: int) -> Self:
         return type(self)(
             self.matrix if left == 1 else left * self.matrix,
             self.support,

@@ -9,7 +9,7 @@ import numpy as np
 
 from slopewise import _core
 from slopewise.base.schema import tagged
-from slopewise.data.frame import FrameColumns, ModelFrame, refusal
+from slopewise.data.frame import FrameColumns, ModelFrame, refusal, surveys_of
 from slopewise.families.base import Family, Tally
 from slopewise.learners import coarsening, pooling
 from slopewise.learners.base import Batch, BlockSums, Fused, Learner
@@ -97,7 +97,15 @@ class Blocks(Learner):
         room = max(self.span - self.serial[-1].n_rows, 0) if self.serial else 0
         return np.array([first, *range(first + (room or self.span), n_rows, self.span), n_rows])
 
+    def edges_for(self, batch: Batch) -> np.ndarray:
+        if batch.n_clustered:
+            return np.empty(0, dtype=int)
+        return self._with_room(len(batch.frame) + batch.ahead)._serial_edges(0, len(batch.frame))
+
     def updated(self, batch: Batch) -> Self:
+        if batch.summed:
+            blocks = self._with_room(len(batch.frame) + batch.ahead)
+            return blocks._added(batch.summed, blocks._serial_edges(0, len(batch.frame)))
         batch = batch._replace(frame=faded(batch.frame, self.halflife))
         n_rows, n_clustered = len(batch.frame), batch.n_clustered
         blocks = self._with_room(n_rows - n_clustered + batch.ahead) if n_clustered < n_rows else self
@@ -126,11 +134,11 @@ class Blocks(Learner):
         picked = ModelFrame.empty(len(picks), self.n_features, len(centring) - self.n_features)
         try:
             table = packed, centring, self.n_features
-            sums, peaks, values = _core.fused_moments(table, indices(edges), indices(picks), threads)
+            sums, surveys, values = _core.fused_moments(table, indices(edges), indices(picks), threads)
         except _core.RowError as error:
             raise refusal(error, packed, columns.slab) from None
         picked.packed = values.reshape(picked.packed.shape)
-        return Fused(blocks._added(sums, edges), columns.of_values(peaks), picked)
+        return Fused(blocks._added(sums, edges), columns.of_values(surveys_of(packed, surveys)), picked)
 
     def _added(self, sums: BlockSums, edges: np.ndarray, keys: Sequence[int] = ()) -> Self:
         """With the sums of the rows between these edges: one for each key, and then the serial ones."""
@@ -182,6 +190,10 @@ class Blocks(Learner):
         feeds = abs(matrix) > 1e-9
         mapped = self._each(lambda block: block.mapped(whole, feeds))
         return replace(mapped, n_features=matrix.shape[1])
+
+    def discounted(self, factor: float) -> Self:
+        tally = np.array(Tally(*self.tally.tolist()).faded(factor))
+        return replace(self._each(lambda block: block.discounted(factor, block.stamp)), tally=tally)
 
     def shifted(self, shift: Shift) -> Self:
         return self._each(lambda block: block.with_matrix(shift.of_products(block.matrix)))

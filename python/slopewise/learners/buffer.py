@@ -26,6 +26,13 @@ class Buffer:
     def frame(self) -> ModelFrame:
         return self.room[: self.n_rows]
 
+    def shared(self) -> Self:
+        """A buffer with no spare room. It moves its rows before it changes any, so they need no copy yet."""
+        return self.of(self.frame)
+
+    def add(self, frame: ModelFrame) -> None:
+        self.claim(len(frame), 0)[:] = frame
+
     def reserve(self, n_more: int) -> None:
         """Leaves room for just so many more rows."""
         room = ModelFrame.empty(self.n_rows + n_more, self.room.n_features, self.room.n_responses)

@@ -27,7 +27,7 @@ class Crossed(Learner):
 
     def _view(self, batch: Batch, way: int) -> Batch:
         if way == self.n_groupings:
-            return batch._replace(n_clustered=0)
+            return batch._replace(n_clustered=0 if batch.keys is None else len(batch.keys))
         return batch._replace(keys=grouping(batch.frame.clusters, way, self.n_groupings))
 
     def updated(self, batch: Batch) -> Self:
@@ -38,6 +38,9 @@ class Crossed(Learner):
 
     def mapped(self, matrix: np.ndarray) -> Self:
         return self._with(own.mapped(matrix) for own in self.blocks)
+
+    def discounted(self, factor: float) -> Self:
+        return self._with(own.discounted(factor) for own in self.blocks)
 
     def shifted(self, shift: Shift) -> Self:
         return self._with(own.shifted(shift) for own in self.blocks)

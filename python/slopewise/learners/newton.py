@@ -16,7 +16,7 @@ from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.coarsening import secret
 from slopewise.learners.forgetting import forgetting_factor, longest_run
 from slopewise.learners.stand_ins import orthonormalised
-from slopewise.learners.sums import Shift, Sums, kish_count, working_columns, working_map
+from slopewise.learners.sums import Shift, Sums, indices, kish_count, working_columns, working_map
 
 TILE = 250
 BUCKETS = 1_024
@@ -104,11 +104,14 @@ class Newton(Learner):
         self._number_runs(batch.frame[batch.n_clustered :], self.seen + batch.n_clustered)
         state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
         tile = tile_rows(self.halflife) if self.seen else n_rows
-        pace = tile, forgetting_factor(self.halflife)
-        trail = _core.newton_advance(
+        edges = self.blocks.edges_for(batch)
+        pace = tile, forgetting_factor(self.halflife), indices(edges)
+        trail, summed = _core.newton_advance(
             state, batch.packed, self.family.loss, self.ridge, pace, self.seed, batch.threads
         )
-        blocks = self.blocks.updated(batch._replace(around=Expansion(trail, tile)))
+        blocks = self.blocks.updated(
+            batch._replace(around=Expansion(trail, tile), summed=summed if len(edges) else None)
+        )
         weights = cluster_weights(self.weights, batch, self.halflife)
         fixed = self.family, self.halflife, self.seed, self.ridge
         return type(self)(*fixed, *state, weights, blocks, self.has_bootstrap, self.seen + n_rows)
@@ -128,11 +131,21 @@ class Newton(Learner):
         return replace(self, point=point, replicas=np.concatenate(scores), matrix=matrix)
 
     def mapped(self, matrix: np.ndarray) -> Self:
-        """``matrix`` only moves features among new ones that were zero so far."""
+        """Under squared loss, any ``matrix``; otherwise one that only makes room for new features."""
         own = working_map(matrix, self.family)
         whole = working_map(matrix, self.family, len(self._estimates))
         moved = self._with(self._estimates @ own, own.T @ self._scores, whole.T @ self.matrix @ whole)
         return replace(moved, ridge=own.T @ self.ridge @ own, blocks=self.blocks.mapped(matrix))
+
+    def discounted(self, factor: float) -> Self:
+        return replace(
+            self,
+            matrix=factor * self.matrix,
+            replicas=factor * self.replicas,
+            tally=np.array(self.sums.tally.faded(factor)),
+            weights=factor * self.weights,
+            blocks=self.blocks.discounted(factor),
+        )
 
     def shifted(self, shift: Shift) -> Self:
         features, responses = np.split(shift.amounts, [len(self.ridge)], axis=1)
@@ -159,6 +172,10 @@ class Newton(Learner):
     @property
     def n_replicas(self) -> int:
         return int(self.replicas.shape[1])
+
+    @property
+    def running_fit(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return None if self.family.is_least_squares else (self.point, self.ridge)
 
     def replicas_of(self, column: int) -> Replicas | None:
         if not self.has_bootstrap:

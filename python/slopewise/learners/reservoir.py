@@ -109,6 +109,8 @@ class Reservoir(Generic[Rows]):
 
     def merged(self, other: Self) -> Self:
         # Both streams numbered their rows from zero, so the other's ranks are redrawn below its threshold.
+        if not (self.offered and other.offered):
+            return self if self.offered else other
         other = other._tidy
         ranks = _core.ranks_below(self.offered, len(other.rows), 1)[1] * min(other.threshold, 1)
         threshold, offered = min(self.threshold, other.threshold), self.offered + other.offered

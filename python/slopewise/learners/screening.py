@@ -1,56 +1,14 @@
-"""What a stream checks of its rows as a whole: wild values, a typical row, and live sensors."""
+"""What a stream reads from its first rows as a whole: a typical row, and whether its sensors are live."""
 
 import numpy as np
 
-from slopewise.data.frame import ModelFrame, Slab
+from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family
 from slopewise.terms.design import Design
-
-WILD = 1e6  # spreads from the usual level: the square of such a value drowns the other rows in rounding
-FEWEST = 8  # rows from which "usual" can be told
 
 
 def _thinned(values: np.ndarray, most: int = 64) -> np.ndarray:
     return values[:: 1 + len(values) // most]
-
-
-def _median(values: np.ndarray) -> np.ndarray:
-    """A middle value of each column, leaving out NaN; 0 where there is none."""
-    ordered = np.sort(values, axis=0)
-    middle = np.maximum((~np.isnan(ordered)).sum(0) - 1, 0) // 2
-    return np.nan_to_num(ordered[middle, np.arange(ordered.shape[1])])
-
-
-def _largest_usual(values: np.ndarray) -> float:
-    """The magnitude beyond which a value would be wild among these rows. 0 if they cannot tell."""
-    level = _median(_thinned(values))
-    distances = np.sort(np.fmax.reduce(abs(_thinned(values, 128) - level), axis=1))
-    distances, size = distances[distances > 0], abs(level).max()
-    if len(distances) < FEWEST:
-        return 0.0
-    return float(size + WILD * max(distances[3 * len(distances) // 4], 1e-3 * size))
-
-
-def raised_bound(bound: float, values: np.ndarray, name: str, slab: Slab, seen: int) -> float:
-    """The outlier bound of some columns, whose last rows are the slab's, and went past ``bound``.
-
-    It rises if most rows have moved. Otherwise the wild row is refused. The stream has had ``seen`` rows.
-    """
-    n_earlier = len(values) - slab.n_rows
-    bound = max(bound, _largest_usual(values))
-    if n_earlier:
-        bound = max(bound, _largest_usual(values[n_earlier:]))
-    if not bound or not (is_wild := abs(values) > bound).any():
-        return bound
-    wild = np.flatnonzero(is_wild.any(1))
-    fault = "is over a million times further from its usual level than other rows are"
-    if wild[-1] < n_earlier:
-        row = seen - len(values) + wild[0]
-        raise ValueError(
-            f"{name} in row {row} of the stream, in an earlier chunk, {fault}: start anew without it"
-        )
-    row = slab.row_number(wild[wild >= n_earlier][0] - n_earlier)
-    raise ValueError(f"{name} in row {row} {fault}: fix or drop it")
 
 
 def _typical(values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from slopewise import _core
 from slopewise.base.schema import tagged
-from slopewise.data.frame import FrameColumns, ModelFrame
+from slopewise.data.frame import FrameColumns, ModelFrame, Survey
 from slopewise.families.base import Family
 from slopewise.families.gaussian import Gaussian
 from slopewise.learners.base import Batch, Expansion, Learner
@@ -17,8 +17,8 @@ from slopewise.learners.clusters import Centre
 from slopewise.learners.crossed import Crossed
 from slopewise.learners.digest import Digest
 from slopewise.learners.order import Order
+from slopewise.learners.plan import Statistics, merged_if_both
 from slopewise.learners.reservoir import Reservoir
-from slopewise.learners.stream import Statistics, merged_if_both
 from slopewise.learners.sums import Shift, working_columns
 from slopewise.terms.penalty import Penalties
 
@@ -88,7 +88,7 @@ class SufficientStatistics(Statistics):
 
     ``earlier`` stands for the sample of rows that a model file left out. ``penalties`` are those that an
     iterated fit converged with. Rows that are sorted by their response are dealt to blocks at random, and
-    are summed in their own order too, in ``sorted_rows``.
+    are summed in their own order too, in ``sorted_rows``. The first ``unsampled`` rows are not sampled.
     """
 
     family: Family
@@ -102,10 +102,15 @@ class SufficientStatistics(Statistics):
     earlier: Digest | None = None
     penalties: Penalties | None = None
     sorted_rows: Blocks | None = None
+    unsampled: int = 0
 
     @property
     def n_rows(self) -> int:
-        return self.sample.offered
+        return self.unsampled + self.sample.offered
+
+    @property
+    def is_sampled_whole(self) -> bool:
+        return self.sample.is_complete and not self.unsampled
 
     def started(self, frame: ModelFrame, around: Expansion, threads: int, ahead: int) -> Self:
         """These empty statistics with their first rows, all of which keep to any ``order``."""
@@ -120,18 +125,21 @@ class SufficientStatistics(Statistics):
 
     def _fed(self, batch: Batch) -> Self:
         """The batch's ``n_clustered`` is the number of its rows that are sorted by their response."""
-        frame, sorted_rows = batch.frame, self.sorted_rows
-        if not self.clustering.only_runs:
+        frame, sorted_rows, clustering = batch.frame, self.sorted_rows, self.clustering
+        n_sorted = batch.n_clustered if clustering.has_runs else 0
+        if n_sorted:
+            sorted_rows = sorted_rows or Blocks(Gaussian(), self.n_features, self.halflife)
+            sorted_rows = sorted_rows.updated(Batch(frame[:n_sorted], batch.centring, 0, batch.threads))
+        if not clustering.only_runs:
             batch = batch._replace(n_clustered=len(frame))
-        elif batch.n_clustered:
-            in_order = Batch(frame[: batch.n_clustered], batch.centring, 0, batch.threads)
-            sorted_rows = (sorted_rows or Blocks(Gaussian(), self.n_features, self.halflife)).updated(
-                in_order
-            )
-        if batch.n_clustered and not self.clustering.n_groupings:  # independent rows are clusters of one
+        # Rows that are in no order, or are sorted, are clusters of one.
+        if clustering.n_groupings and clustering.has_runs:
+            batch = batch._replace(keys=_core.scramble(np.arange(n_sorted, dtype=float) + self.n_rows))
+        elif batch.n_clustered and not clustering.n_groupings:
             numbers = np.arange(batch.n_clustered, dtype=float) + self.n_rows
             frame.clusters[: batch.n_clustered] = _core.scramble(numbers)
-        sample = self.sample.updated(frame, self.halflife, batch.ahead)
+        # Under other losses, the sample is read at each check.
+        sample = self.sample.updated(frame, self.halflife, batch.ahead * self.family.is_least_squares)
         patterns, missing = self.patterns, None
         if frame.n_responses > 1 and (gaps := np.isnan(frame.responses)).any():
             missing, labels = gaps, [column.tobytes() for column in gaps.T]
@@ -142,19 +150,21 @@ class SufficientStatistics(Statistics):
         self, patterns: tuple[Pattern, ...], sample: Reservoir[ModelFrame], sorted_rows: Blocks | None
     ) -> Self:
         fixed = self.family, self.halflife, self.clustering, self.centring, self.n_features
-        return type(self)(*fixed, patterns, sample, self.order, self.earlier, self.penalties, sorted_rows)
+        return type(self)(
+            *fixed, patterns, sample, self.order, self.earlier, self.penalties, sorted_rows, self.unsampled
+        )
 
     @property
     def fuses(self) -> bool:
         is_serial = self.clustering.only_runs and not self.order
         return is_serial and len(self.patterns) == 1 and self.patterns[0].learner.fuses
 
-    def fused(self, columns: FrameColumns, threads: int, ahead: int) -> tuple[Self, list[float]]:
+    def fused(self, columns: FrameColumns, threads: int, ahead: int) -> tuple[Self, list[Survey]]:
         (pattern,), n_rows = self.patterns, columns.slab.n_rows
         offer = self.sample.offer(n_rows, None, ahead)
-        learner, peaks, picked = pattern.learner.fused(columns, self.centring, offer.picks, threads, ahead)
+        learner, surveys, picked = pattern.learner.fused(columns, self.centring, offer.picks, threads, ahead)
         patterns = (pattern.with_learner(learner, n_rows),)
-        return self._with(patterns, self.sample.taking(offer, picked), self.sorted_rows), peaks
+        return self._with(patterns, self.sample.taking(offer, picked), self.sorted_rows), surveys
 
     def recentred(self, centring: np.ndarray) -> Self:
         """What these rows would have left under another centring shift."""
@@ -193,6 +203,25 @@ class SufficientStatistics(Statistics):
             sorted_rows=self.sorted_rows and self.sorted_rows.mapped(matrix),
         )
 
+    def refined(
+        self, calibration: np.ndarray, centring: np.ndarray, discount: float, sample: ModelFrame
+    ) -> Self:
+        """In a finer basis, whose centred features are expected to be the old ones times ``calibration``.
+
+        The rows count for less, and are known by this ``sample`` from now on.
+        """
+        learners = (own.learner.mapped(calibration).discounted(discount) for own in self.patterns)
+        return replace(
+            self,
+            centring=centring,
+            n_features=calibration.shape[1],
+            patterns=tuple(map(Pattern.with_learner, self.patterns, learners)),
+            sample=Reservoir[ModelFrame]().updated(sample, self.halflife),
+            unsampled=self.n_rows - len(sample),
+            earlier=None,
+            sorted_rows=self.sorted_rows and self.sorted_rows.mapped(calibration),
+        )
+
     def merged(self, other: Self) -> Self:
         centring = self.centring if self.n_rows >= other.n_rows else other.centring
         first, second = self.recentred(centring), other.recentred(centring)
@@ -207,6 +236,7 @@ class SufficientStatistics(Statistics):
             patterns=tuple(patterns),
             sample=self.sample.merged(other.sample),
             order=other.order,
+            unsampled=self.unsampled + other.unsampled,
             earlier=merged_if_both(self.earlier, other.earlier),
             sorted_rows=merged_if_both(first.sorted_rows, second.sorted_rows),
         )

@@ -1,7 +1,7 @@
 """The life of every model's rows: they wait in a buffer through a warm-up, and are then learned in tiles."""
 
-from dataclasses import dataclass, replace
-from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, Self
 
 import numpy as np
 
@@ -9,107 +9,16 @@ from slopewise.base.errors import RowsNeededError
 from slopewise.base.schema import tagged
 from slopewise.base.threads import serial_blas
 from slopewise.data.chunks import Chunk
-from slopewise.data.frame import FrameColumns, ModelFrame, Slab
-from slopewise.learners import screening
+from slopewise.data.frame import ModelFrame, Slab, Survey
 from slopewise.learners.buffer import Buffer
-from slopewise.learners.shortcut import Shortcut
+from slopewise.learners.filling import BATCH, Filling, Trial, first_gappy, with_bins
+from slopewise.learners.plan import NEVER, Kept, Phase, Plan, merged_if_both
+from slopewise.learners.shortcut import Ranges, Shortcut
 from slopewise.terms.design import Design
 
-LONGEST_WARM_UP = 32_000
-WORTH_FUSING = 2_000  # rows; the frame of fewer stays in cache anyway
-NEVER = 2**62
-
-# A stream starts in any of the first four, and only moves down the list.
-Phase = Literal[
-    "choosing",  # rows wait, in the finest basis, for a review that chooses the basis
-    "warming",  # the basis is chosen, and rows wait for a review that lets learning start
-    "holding",  # all rows are kept, for a fit that goes over them again and again
-    "learning",  # rows are learned, and let go, a tile at a time
-    "closed",  # it was saved without rows that it needs, and takes no more
-]
-
-
-class Statistics(Protocol):
-    """What a model keeps of the rows that it has let go."""
-
-    def updated(self, frame: ModelFrame, threads: int, ahead: int) -> Self:
-        """With more rows, whose clusters it may overwrite. ``ahead`` others are known to follow."""
-        ...
-
-    def mapped(self, matrix: np.ndarray) -> Self:
-        """What rows whose features were multiplied by ``matrix`` would have left."""
-        ...
-
-    def merged(self, other: Self) -> Self: ...
-
-    @property
-    def fuses(self) -> bool:
-        """Whether ``fused`` can take the next rows."""
-        return False
-
-    def fused(self, columns: FrameColumns, threads: int, ahead: int) -> tuple[Self, list[float]]:
-        """``updated`` without writing a frame; and the largest magnitude of each term and each response."""
-        raise NotImplementedError
-
-
-class Mergeable(Protocol):
-    def merged(self, other: Self) -> Self: ...
-
-
-Kept = TypeVar("Kept", bound=Statistics)
-Part = TypeVar("Part", bound=Mergeable)
-
-
-def merged_if_both(first: Part | None, second: Part | None) -> Part | None:
-    return first.merged(second) if first and second else first or second
-
-
-class Review(NamedTuple):
-    """How a stream goes on. If its warm-up does too, that is reviewed again at row ``next_at``."""
-
-    phase: Phase
-    design: Design
-    next_at: int
-
-
-class Plan(Protocol[Kept]):
-    """What a kind of model decides for its stream."""
-
-    @property
-    def pauses(self) -> tuple[int, ...]:
-        """Row counts, in order, that the short way in must not reach."""
-        ...
-
-    @property
-    def merges_in_order(self) -> bool:
-        """Whether waiting rows are to be learned before another stream's statistics are added."""
-        ...
-
-    def opening(self, design: Design, n_responses: int, n_groupings: int) -> Review:
-        """How an empty stream starts. Refuses one that is past the limits."""
-        ...
-
-    def outlier_bounds(self, design: Design, n_responses: int) -> list[float]:
-        """For each term and each response: 0 to learn a bound from the rows, or infinity to have none."""
-        ...
-
-    def tile(self, grouped: bool) -> int:
-        """The rows that wait to be learned together."""
-        ...
-
-    def most_rows(self, design: Design) -> int:
-        """The rows that may be learned at a time."""
-        ...
-
-    def check_design(self, design: Design, n_responses: int) -> None: ...
-
-    def check_rows(self, frame: ModelFrame) -> None: ...
-
-    def review(self, stream: "Stream[Kept]") -> Review: ...
-
-    def start(self, stream: "Stream[Kept]", frame: ModelFrame, threads: int, ahead: int) -> Kept:
-        """The statistics of the first rows."""
-        ...
+WORTH_FUSING = 1_000  # rows; the frame of fewer stays in cache anyway
+FIRST_CHECK = 2_500  # rows. The next is at twice as many, and so on.
+PROBED = 2_000  # rows before each check
 
 
 @tagged("stream")
@@ -117,8 +26,9 @@ class Plan(Protocol[Kept]):
 class Stream(Generic[Kept]):
     """Only ``append`` changes a stream that has been handed out, so a failure loses nothing.
 
-    ``bounds`` are the largest usual magnitudes of each term, and then of each response. A stream in its
-    warm-up has ``statistics`` only if its first rows were left out of a model file.
+    ``seen`` rows have reached the buffer. Later ones may be ``unfilled``, from the first that has a long gap.
+    ``probe`` has the latest rows in a finer design, when a check is near. A stream in its warm-up has
+    ``statistics`` only if its first rows were left out of a model file.
     """
 
     plan: Plan[Kept]
@@ -126,23 +36,28 @@ class Stream(Generic[Kept]):
     n_groupings: int
     phase: Phase
     review_at: int
-    bounds: list[float]
     buffer: Buffer
     statistics: Kept | None = None
     seen: int = 0
+    filling: Filling = field(default_factory=Filling)
+    unfilled: Buffer | None = None
+    probe: Buffer | None = None
 
     def __post_init__(self) -> None:
-        self._shortcut: Shortcut | None = None
+        self._shortcuts: list[Shortcut] = []
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _shortcut=None)
+        vars(self).update(state, _shortcuts=[])
 
     @classmethod
     def empty(cls, plan: Plan[Kept], design: Design, n_responses: int, n_groupings: int) -> Self:
         phase, design, review_at = plan.opening(design, n_responses, n_groupings)
         buffer = Buffer.of(ModelFrame.empty(0, design.size, n_responses))
-        bounds = plan.outlier_bounds(design, n_responses)
-        return cls(plan, design, n_groupings, phase, review_at, bounds, buffer)
+        return cls(plan, design, n_groupings, phase, review_at, buffer)
+
+    @property
+    def n_rows(self) -> int:
+        return self.seen + (self.unfilled.n_rows if self.unfilled else 0)
 
     @property
     def n_responses(self) -> int:
@@ -156,19 +71,32 @@ class Stream(Generic[Kept]):
     def is_warming_up(self) -> bool:
         return self.phase in ("choosing", "warming")
 
+    @property
+    def typical_rows(self) -> ModelFrame:
+        """A sample of the rows that have been learned, and those in the buffer."""
+        sampled = [self.statistics.sample.rows] if self.statistics and self.statistics.sample.pieces else []
+        return ModelFrame.joined([*sampled, self.buffer.frame])
+
     def _with(self, buffer: Buffer) -> Self:
         fixed = self.plan, self.design, self.n_groupings, self.phase, self.review_at
-        return type(self)(*fixed, list(self.bounds), buffer, self.statistics, self.seen)
+        others = (own and own.shared() for own in (self.unfilled, self.probe))
+        return type(self)(*fixed, buffer, self.statistics, self.seen, self.filling, *others)
 
     def copy(self) -> Self:
         """A stream that shares only what never changes."""
         return self._with(Buffer.of(self.buffer.frame.copy()))
 
+    def released(self, threads: int) -> Self:
+        """A copy to answer from, in which every row has reached the buffer."""
+        stream = self.copy()
+        stream._release(threads)
+        stream.probe = None
+        return stream
+
     def closed(self, design: Design) -> Self:
         """A stream that keeps nothing of this one's rows but their number."""
         buffer = Buffer.of(ModelFrame.empty(0, design.size, self.n_responses))
-        unbounded = [np.inf] * len(self.bounds)
-        return replace(self, design=design, phase="closed", bounds=unbounded, buffer=buffer, statistics=None)
+        return type(self)(self.plan, design, self.n_groupings, "closed", NEVER, buffer, seen=self.n_rows)
 
     def refuse_if_closed(self) -> None:
         if self.phase == "closed":
@@ -180,21 +108,43 @@ class Stream(Generic[Kept]):
     def _until_review(self) -> int:
         return max(self.review_at - self.seen, 1) if self.is_warming_up else NEVER
 
-    def append(self, X: np.ndarray, responses: np.ndarray | list[float], largest: float) -> bool:
-        """Takes a few plain rows, with responses up to ``largest`` in size, if the short way is open."""
-        if self._shortcut is None:
-            self._shortcut = Shortcut(self.buffer, self.design, self.bounds, self._quiet_rows(), X.shape[1])
-        if taken := self._shortcut.take(X, responses, largest):
+    @property
+    def _has_gaps(self) -> bool:
+        return bool(self.unfilled or self.filling.weighed_at)
+
+    @property
+    def _until_check(self) -> int:
+        return (FIRST_CHECK << (self.n_rows // FIRST_CHECK).bit_length()) - self.n_rows
+
+    @property
+    def _probe_design(self) -> Design | None:
+        return self.plan.probe_design(self.design) if self.phase == "learning" else None
+
+    # The short way in
+
+    def append(self, X: np.ndarray, responses: np.ndarray | list[float], ranges: Ranges) -> bool:
+        """Takes a few plain rows whose readings are within these ranges, if the short way is open."""
+        main, *probes = self._shortcuts or self._open_shortcuts(X.shape[1])
+        if taken := main.take(X, responses, ranges):
             self.seen += len(responses)
+            for probe in probes:
+                probe.take(X, responses, ranges)
         return taken
 
-    def _quiet_rows(self) -> int:
-        """The rows that the buffer can have before something is due."""
-        if self.grouped or self.n_responses > 1 or self.phase in ("holding", "closed"):
-            return 0
+    def _open_shortcuts(self, n_columns: int) -> list[Shortcut]:
         due = [pause - self.seen for pause in self.plan.pauses if pause > self.seen]
         due.append(self._until_review if self.is_warming_up else self.plan.tile(False) - self.buffer.n_rows)
-        return self.buffer.n_rows + min(due) - 1
+        fine, until_probed = self._probe_design, self._until_check - PROBED
+        due.append(until_probed + 1 if fine and until_probed > 0 else self._until_check)
+        is_shut = self.grouped or self.unfilled or self.n_responses > 1 or self.phase in ("holding", "closed")
+        n_more = 0 if is_shut else min(due) - 1
+        self._shortcuts = [Shortcut(self.buffer, self.design, self.buffer.n_rows + n_more, n_columns)]
+        if fine and until_probed <= 0 and n_more:
+            self.probe = self.probe or Buffer.of(ModelFrame.empty(0, fine.size, 1))
+            self._shortcuts.append(Shortcut(self.probe, fine, self.probe.n_rows + n_more, n_columns))
+        return self._shortcuts
+
+    # The long way
 
     def extended(self, chunk: Chunk, threads: int, first: int = 0, stop: int | None = None) -> Self:
         """This stream with the chunk's rows, or with those from place ``first`` up to ``stop``."""
@@ -206,27 +156,62 @@ class Stream(Generic[Kept]):
                 f"y has {chunk.responses.shape[1]} responses but the model has {self.n_responses}"
             )
         stop = len(chunk) if stop is None else stop
-        may_fuse = stop - first >= WORTH_FUSING and chunk.is_complete
-        # A buffer with no spare room moves its rows before it changes any, so they need no copy yet.
-        new, tile = self._with(Buffer.of(self.buffer.frame)), self.plan.tile(self.grouped)
-        while first < stop:
-            left = stop - first
-            fuses = may_fuse and new.phase == "learning" and new.statistics and new.statistics.fuses
-            if not fuses:
-                first += new._read(chunk, first, left, left, threads)
-            elif short := -new.buffer.n_rows % tile:
-                first += new._read(chunk, first, min(short, left), left, threads)
-            else:
-                n_fused = new._fuse(chunk, first, left, threads)
-                first += n_fused
-                may_fuse = n_fused > 0
-        if len(new.buffer.room) > new.buffer.n_rows + 2 * tile:
+        new = None if self._has_gaps else self._through(chunk, first, stop, threads, looks_far=True)
+        new = new or self._through(chunk, first, stop, threads, looks_far=False)
+        assert new
+        if new.unfilled:
+            new.filling.check(new.unfilled.frame, new.design, new.n_rows)
+        if len(new.buffer.room) > new.buffer.n_rows + 2 * self.plan.tile(self.grouped):
             new.buffer.reserve(0)
         return new
 
-    def _fuse(self, chunk: Chunk, first: int, left: int, threads: int) -> int:
+    def _through(self, chunk: Chunk, first: int, stop: int, threads: int, looks_far: bool) -> Self | None:
+        """One that ``looks_far`` sizes its blocks and its sample for the rows ahead.
+
+        Gaps are filled and weighed from those, and must not depend on the chunks, so it gives up at a gap.
+        """
+        new = self._with(self.buffer.shared())
+        while first < stop:
+            fine, until_check = new._probe_design, new._until_check
+            end = min(first + until_check, stop)
+            reached = new._advance(chunk, first, end, stop if looks_far else 0, threads)
+            if looks_far and new._has_gaps:
+                return None
+            if fine and reached > (start := first + max(until_check - PROBED, 0)):
+                new._add_to_probe(chunk, slice(start, reached), threads)
+            if reached - first == until_check and new.phase == "learning":
+                new._check(threads, stop - reached if looks_far else 0)
+            first = reached
+        return new
+
+    def _advance(self, chunk: Chunk, first: int, end: int, stop: int, threads: int) -> int:
+        """Takes the rows up to place ``end``, or until the phase changes. Returns the place reached.
+
+        Rows are known to go on up to place ``stop``.
+        """
+        phase, tile = self.phase, self.plan.tile(self.grouped)
+        may_fuse = end - first >= WORTH_FUSING and chunk.is_complete and phase == "learning"
+        while first < end and self.phase == phase and not (stop and self.unfilled):
+            most, left = end - first, max(stop - first, 0)
+            if not (may_fuse and not self.unfilled and self.statistics and self.statistics.fuses):
+                first += self._read(chunk, first, most, left, threads)
+            elif short := -self.buffer.n_rows % tile:
+                first += self._read(chunk, first, min(short, most), left, threads)
+            else:
+                n_fused = self._fuse(chunk, first, most, left, threads)
+                first += n_fused
+                may_fuse = n_fused > 0
+        return first
+
+    def _note(self, chunk: Chunk, surveys: list[Survey]) -> None:
+        for term, survey in zip(self.design.terms, surveys, strict=False):
+            if term.is_projected_raw:
+                chunk.note_range(term.name, survey.low, survey.high)
+        self.filling = self.filling.counting(self.design, surveys, chunk.has_weights)
+
+    def _fuse(self, chunk: Chunk, first: int, most: int, left: int, threads: int) -> int:
         """Learns whole tiles without buffering them. Returns their rows, or 0 if they have to be buffered."""
-        most = min(left, self.design.rows_at_once(chunk.source, 1), self.plan.most_rows(self.design))
+        most = min(most, self.design.rows_at_once(chunk.source, 1), self.plan.most_rows(self.design))
         n_rows = most - most % self.plan.tile(self.grouped)
         if not n_rows:
             return 0
@@ -234,39 +219,58 @@ class Stream(Generic[Kept]):
         self.redesign(self.design.widened(chunk.source, slab))
         assert self.statistics
         columns = self.design.frame_columns(chunk, slab, threads)
-        statistics, peaks = self.statistics.fused(columns, threads, left - n_rows)
-        if any(peak > bound for peak, bound in zip(peaks, self.bounds, strict=True)):
+        statistics, surveys = self.statistics.fused(columns, threads, max(left - n_rows, 0))
+        if self.design.with_long_gaps(surveys):
             return 0
+        self._note(chunk, surveys)
         self.statistics = statistics
         self.seen += n_rows
         return n_rows
 
     def _read(self, chunk: Chunk, first: int, most: int, left: int, threads: int) -> int:
         """Buffers up to ``most`` of the rows that are ``left``, learns what is due, and counts them."""
-        most = min(most, self.plan.most_rows(self.design), self._until_review)
-        slab = chunk.slab(first, most, self.design.slab_rows)
+        room = BATCH - self.unfilled.n_rows if self.unfilled else self._until_review
+        slab = chunk.slab(first, min(most, self.plan.most_rows(self.design), room), self.design.slab_rows)
         self.redesign(self.design.widened(chunk.source, slab))
-        ahead = left - slab.n_rows
-        spare = ahead if self.phase == "holding" else self.plan.tile(self.grouped)
+        ahead = max(left - slab.n_rows, 0)
+        spare = (
+            (ahead or self.seen * (most > slab.n_rows))
+            if self.phase == "holding"
+            else self.plan.tile(self.grouped)
+        )
         columns = self.design.frame_columns(chunk, slab, threads)
         frame = self.buffer.claim(slab.n_rows, spare)
-        peaks = columns.write(frame, threads)
-        self.seen += len(frame)
-        for place, peak in enumerate(peaks):
-            if peak > self.bounds[place]:
-                self._screen(place, slab)
+        surveys = columns.write(frame, threads)
         self.plan.check_rows(frame)
+        if self.unfilled or self.design.with_long_gaps(surveys):
+            with serial_blas:
+                rows = with_bins(frame.copy(), self.design, chunk.source, slab, threads)
+            n_whole = 0 if self.unfilled else first_gappy(rows, self.n_responses)
+            if n_whole < len(rows):
+                self.buffer.n_rows -= len(rows)
+                if (
+                    n_whole or len(rows) > BATCH
+                ):  # so that a batch starts at its first gap, whatever the chunks
+                    return self._read(chunk, first, n_whole or BATCH, left, threads)
+                self._note(chunk, surveys)
+                self._hold_for_filling(rows, threads)
+                return len(rows)
+        self._note(chunk, surveys)
+        self.seen += len(frame)
         self._learn_what_is_due(threads, ahead)
         return len(frame)
 
-    def _screen(self, place: int, slab: Slab) -> None:
-        frame, response = self.buffer.frame, place - len(self.design.terms)
-        if response < 0:
-            term, features = self.design.placed[place]
-            name, values = repr(term.name), frame.features[:, features]
-        else:
-            name, values = "y", frame.responses[:, response, None]
-        self.bounds[place] = screening.raised_bound(self.bounds[place], values, name, slab, self.seen)
+    def _take(self, frame: ModelFrame, threads: int) -> None:
+        """Buffers rows of the present design, and learns what is due."""
+        design = self.design
+        while len(frame):
+            if self.design is not design:
+                frame, design = frame.mapped(design.map_to(self.design)), self.design
+            n_rows = min(len(frame), self._until_review)
+            self.buffer.add(frame[:n_rows])
+            self.seen += n_rows
+            frame = frame[n_rows:]
+            self._learn_what_is_due(threads, 0)
 
     def _learn_what_is_due(self, threads: int, ahead: int) -> None:
         n_rows = self.buffer.n_rows
@@ -290,25 +294,82 @@ class Stream(Generic[Kept]):
             self.statistics = self.plan.start(self, frame, threads, ahead)
         self.buffer.drop(n_rows)
 
+    # Gaps
+
+    def _hold_for_filling(self, rows: ModelFrame, threads: int) -> None:
+        if self.unfilled:
+            self.unfilled.add(rows)
+        else:
+            self.unfilled = Buffer.of(rows)
+        if self.unfilled.n_rows >= BATCH:
+            self._release(threads)
+
+    @serial_blas
+    def _release(self, threads: int) -> None:
+        if not self.unfilled:
+            return
+        rows = self.unfilled.frame
+        self.filling.check(rows, self.design, self.n_rows)
+        self.unfilled = None
+
+        def tried(frame: ModelFrame) -> Trial | None:
+            trial = self.copy()
+            trial.probe = None
+            trial._take(frame, threads)
+            return self.plan.tried(trial, threads)
+
+        self.filling, frame = self.filling.released(
+            rows, self.design, (self.seen, self.typical_rows), tried, threads
+        )
+        self._take(frame, threads)
+
+    # Checks
+
+    def _add_to_probe(self, chunk: Chunk, places: slice, threads: int) -> None:
+        fine = self._probe_design
+        assert fine
+        for slab in chunk.slabs(places, fine.slab_rows):
+            frame = fine.frame(chunk, slab, threads)[0]
+            if self.probe:
+                self.probe.add(frame)
+            else:
+                self.probe = Buffer.of(frame)
+
+    def _check(self, threads: int, ahead: int) -> None:
+        self._release(threads)
+        self.learn(self.buffer.n_rows, threads, ahead)
+        self.plan.revise(self, threads)
+        self.probe = None
+
+    def start_over(self, design: Design, statistics: Kept) -> None:
+        """Goes on from other statistics, in their design. No row may be waiting, unless that is the same."""
+        if design is not self.design:
+            self.buffer = Buffer.of(ModelFrame.empty(0, design.size, self.n_responses))
+        self.design, self.statistics = design, statistics
+
+    # Changes of design
+
     def redesign(self, design: Design) -> None:
         """Moves everything to a widened or resized design."""
         if design is self.design:
             return
         if self.phase != "choosing":
             self.plan.check_design(design, self.n_responses)
-        before, self.design = self.design, design
-        if not (self.buffer.n_rows or self.statistics):
+        before, fine, self.design = self.design, self._probe_design, design
+        if not (self.buffer.n_rows or self.statistics or self.unfilled):
             self.buffer = Buffer.of(ModelFrame.empty(0, design.size, self.n_responses))
             return
         with serial_blas:
             matrix = before.map_to(design)
             if np.array_equal(matrix, np.eye(len(matrix))):
                 return
-            # A coarser spline gathers more of a curve.
-            for term, features in enumerate(before.places):
-                self.bounds[term] *= max(abs(matrix[features]).sum(0).max(initial=0), 1)
             self.buffer = Buffer.of(self.buffer.frame.mapped(matrix))
+            self.unfilled = self.unfilled and Buffer.of(self.unfilled.frame.mapped(matrix))
             self.statistics = self.statistics and self.statistics.mapped(matrix)
+            if self.probe and fine and (finer := self._probe_design):
+                self.probe = Buffer.of(self.probe.frame.mapped(fine.map_to(finer)))
+            else:
+                self.probe = None
 
     @serial_blas
     def merged(self, other: Self, threads: int) -> Self:
@@ -319,13 +380,15 @@ class Stream(Generic[Kept]):
             raise ValueError(
                 "cannot merge models that differ in their responses, or in whether they had groups"
             )
-        design = self.design.common(other.design)
-        first, second = self.copy(), other.copy()
+        self.design.common(other.design)  # refuses models of different things
+        first, second = self.released(threads), other.released(threads)
+        self.plan.reconcile(first, second, threads)
+        design = first.design.common(second.design)
         if first.phase == "choosing" or second.phase == "learning":
             first.phase = second.phase
         first.redesign(design)
         second.redesign(design)
-        first.bounds = np.maximum(first.bounds, second.bounds).tolist()
+        first.filling = first.filling.merged(second.filling)
         if second.statistics:
             if self.plan.merges_in_order:
                 first.learn(first.buffer.n_rows, threads)
@@ -333,12 +396,7 @@ class Stream(Generic[Kept]):
             first.seen += second.seen - second.buffer.n_rows
             first._learn_what_is_due(threads, 0)
         waiting = second.buffer.frame
-        while len(waiting):
-            if first.design is not design:
-                waiting, design = waiting.mapped(design.map_to(first.design)), first.design
-            n_rows = min(len(waiting), first._until_review)
-            first.buffer.claim(n_rows, 0)[:] = waiting[:n_rows]
-            first.seen += n_rows
-            waiting = waiting[n_rows:]
-            first._learn_what_is_due(threads, 0)
+        first._take(
+            waiting if first.design is design else waiting.mapped(design.map_to(first.design)), threads
+        )
         return first

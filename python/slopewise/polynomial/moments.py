@@ -11,9 +11,9 @@ from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import field_values, tagged
 from slopewise.data.frame import ModelFrame, runs
 from slopewise.learners.coarsening import secret
+from slopewise.learners.plan import Statistics, merged_if_both
 from slopewise.learners.reservoir import Reservoir
 from slopewise.learners.stand_ins import stand_in_rows
-from slopewise.learners.stream import Statistics, merged_if_both
 from slopewise.polynomial.digest import Digest
 from slopewise.polynomial.expansions import Features
 from slopewise.polynomial.rows import FOLDS, folds_by_run

@@ -7,7 +7,9 @@ import numpy as np
 from slopewise.base.schema import tagged
 from slopewise.data.frame import ModelFrame
 from slopewise.learners import screening
-from slopewise.learners.stream import LONGEST_WARM_UP, NEVER, Review, Stream
+from slopewise.learners.plan import LONGEST_WARM_UP, NEVER, Plan, Review
+from slopewise.learners.reservoir import SIZE
+from slopewise.learners.stream import Stream
 from slopewise.polynomial import resources, solvers
 from slopewise.polynomial.moments import FoldMoments
 from slopewise.polynomial.rows import BufferedRows, Rows
@@ -25,13 +27,15 @@ def _longest_warm_up(design: Design) -> int:
 
 @tagged("polynomial.plan")
 @dataclass(frozen=True)
-class PolynomialPlan:
+class PolynomialPlan(Plan[FoldMoments]):
     """The warm-up ends with the row after it, so that a stream of just that length is still a whole fit.
 
-    Sizes and wild values are left to the linear stream, which reads every row first.
+    Sizes are left to the linear stream, which reads every row first. A stream that is to be merged
+    ``keeps_basis`` until it is asked for an answer.
     """
 
     settings: Settings
+    keeps_basis: bool = False
 
     pauses = ()
     merges_in_order = False
@@ -43,9 +47,6 @@ class PolynomialPlan:
         if self.settings.solver == "dual":
             return Review("holding", design, NEVER)
         return Review("choosing", design, min(WARM_UP, _longest_warm_up(design)) + 1)
-
-    def outlier_bounds(self, design: Design, n_responses: int) -> list[float]:
-        return [np.inf] * (len(design.terms) + n_responses)
 
     def tile(self, grouped: bool) -> int:
         return TILE
@@ -71,3 +72,13 @@ class PolynomialPlan:
     def start(self, stream: Stream[FoldMoments], frame: ModelFrame, threads: int, ahead: int) -> FoldMoments:
         moments = self.planner(stream, BufferedRows(frame[:-1]), threads).frozen()
         return moments.updated(frame[-1:], threads, ahead)
+
+    def revise(self, stream: Stream[FoldMoments], threads: int) -> None:
+        """Starts anew from the sample, if the frozen scores no longer describe it."""
+        moments = stream.statistics
+        if self.keeps_basis or not (moments and self.settings.standardize):
+            return
+        rows = moments.sample.rows
+        is_of_most = not moments.earlier or 2 * moments.earlier.n_rows < stream.seen
+        if is_of_most and len(rows) >= SIZE / 2 and moments.principal.misses(rows, stream.design):
+            stream.statistics = self.planner(stream, BufferedRows(rows), threads).frozen()

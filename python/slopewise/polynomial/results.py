@@ -13,6 +13,7 @@ from slopewise.data.validity import refuse_first
 from slopewise.families.base import SPENT_ON_PENALTIES
 from slopewise.inference.noise import Noise
 from slopewise.inference.results import Results
+from slopewise.learners.filling import filled_features
 from slopewise.polynomial.fit import Fit
 from slopewise.polynomial.settings import Settings
 from slopewise.terms.design import Design
@@ -46,7 +47,9 @@ class PolynomialResults:
         fit, blends = self.fit, self.settings.blends
         predictions = linear().predictors(source, threads)[:, 0] if blends else np.empty(source.shape[0])
         if fit.polynomials:
-            for rows, features in self.design.features(source, threads):
+            for rows, features, _ in filled_features(
+                self.design, lambda: linear().curve_models.get(), source, threads
+            ):
                 with np.errstate(over="ignore", invalid="ignore"):
                     own = fit.polynomial(features, threads)
                 if blends:
@@ -60,9 +63,12 @@ class PolynomialResults:
         noise, tail = self.noise.get(), (1 - level) / 2
         return np.array(next_value_limits(noise.values, tail, 1 - tail, noise.worth, SPENT_ON_PENALTIES))
 
-    def noise_sizes(self, source: Source, threads: int) -> np.ndarray:
-        noise = self.noise.get()
-        slabs = (
-            self.design.features(source, threads) if noise.scale else [(None, np.empty((source.shape[0], 0)))]
+    def noise_sizes(self, source: Source, linear: Results, threads: int) -> np.ndarray:
+        """What gaps add to a row's error is judged by the linear fit."""
+        slopes = self.design.map_to(linear.design) @ linear.coefficients
+        slabs = filled_features(self.design, linear.curve_models.get, source, threads, slopes)
+        return np.sqrt(
+            np.concatenate(
+                [self.noise.get().variances(features, unknown[:, 0]) for _, features, unknown in slabs]
+            )
         )
-        return np.sqrt(np.concatenate([noise.variances(features) for _, features in slabs]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.data.chunks import Chunk
 from slopewise.data.frame import ModelFrame, runs
+from slopewise.learners.filling import CurveModels, corrections
 from slopewise.learners.repeats import measurements
 from slopewise.learners.reservoir import spread
 from slopewise.terms.design import Design
@@ -30,6 +31,7 @@ class ChunkRows:
 
     chunk: Chunk
     design: Design
+    curve_models: CurveModels
     threads: int
 
     def __len__(self) -> int:
@@ -37,8 +39,10 @@ class ChunkRows:
 
     def frames(self, places: np.ndarray | slice = slice(None)) -> Iterator[ModelFrame]:
         for slab in self.chunk.slabs(places, self.design.slab_rows):
-            frame = ModelFrame.empty(slab.n_rows, self.design.size, 1)
-            self.design.frame_columns(self.chunk, slab, self.threads).write(frame, self.threads)
+            frame, surveys = self.design.frame(self.chunk, slab, self.threads)
+            read = self.chunk.source, slab, surveys
+            for place, change, _ in corrections(self.design, self.curve_models, read, None, self.threads):
+                frame.features[:, place] += change
             yield frame
 
 

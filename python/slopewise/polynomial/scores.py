@@ -94,6 +94,17 @@ class PrincipalComponents:
     def scores(self, features: np.ndarray) -> np.ndarray:
         return (features - self.centre if self.standardized else features) @ self.loadings
 
+    def misses(self, frame: ModelFrame, design: Design) -> bool:
+        """Whether these rows vary much in ways that the scores do not hold, or hold in another order."""
+        own, scores = self.of(frame, design, True), self.scores(frame.features)
+        variances = self.variances * scores.var(0)
+        if not 0 < variances.sum() < 100 * self.variances.sum():
+            return bool(own.loadings.any())
+        reordered = abs(variances / variances.sum() - self.variances / self.variances.sum()).sum() / 2
+        leading, centred = own.scores(frame.features)[:, :20], scores - scores.mean(0)
+        missed = (leading - centred @ np.linalg.lstsq(centred, leading)[0]).var(0)
+        return bool(reordered > 0.4 or missed @ own.variances[:20] > 0.1 * own.variances.sum())
+
     def kernel(self, degree: int) -> Kernel:
         """The kernel that is used unless the data chooses another: the paper's, if not standardised."""
         if self.standardized:

@@ -1,4 +1,6 @@
-"""``n_basis="auto"``: how many splines each term needs, decided from the first rows of a stream."""
+"""``n_basis="auto"``: how many splines each term needs, decided from some rows in a finer basis."""
+
+from functools import lru_cache
 
 import numpy as np
 from scipy import linalg
@@ -10,6 +12,8 @@ from slopewise.terms.design import Design
 
 BUDGET = 1_024  # coefficients past which no basis grows
 EVIDENT = 5.0  # standard deviations
+SUGGESTIVE = 3.0
+BATCHES = 50
 ROWS = 500
 
 
@@ -64,27 +68,47 @@ def within_budget(design: Design) -> Design:
     return next((own for own in candidates if own.size <= BUDGET), design.resized(SIZES[0]))
 
 
-def choose(design: Design, frame: ModelFrame, family: Family, smallest: int) -> Design:
-    """From rows in the finest bases, the design to go on with."""
-    frame = frame[-ROWS:]
-    responses = _standardised(family.as_numbers(frame.responses))
+@lru_cache(maxsize=16)
+def finer(design: Design) -> Design | None:
+    """The design that this one may grow to, if it can grow."""
+    limit = within_budget(design.with_terms([term.finest() for term in design.terms]))
+    larger = design.with_terms(
+        [max(pair, key=lambda term: term.size) for pair in zip(design.terms, limit.terms, strict=True)]
+    )
+    return None if larger is design else larger
+
+
+def may_lose_signal(fine: np.ndarray, residuals: np.ndarray, coarsening: np.ndarray) -> bool:
+    """A quick look: whether batches of rows agree on what the coarse features miss of some residuals."""
+    size = len(fine) // BATCHES
+    residuals = (residuals - residuals.mean())[: size * BATCHES].reshape(BATCHES, 1, size)
+    scores = (residuals @ fine[: size * BATCHES].reshape(BATCHES, size, -1))[:, 0]
+    scores -= np.outer(residuals.sum((1, 2)), fine[::8].mean(0))
+    scores -= np.linalg.solve(coarsening.T @ coarsening, (scores @ coarsening).T).T @ coarsening.T
+    products = np.triu(scores @ scores.T, 1)
+    return bool(products.sum() > SUGGESTIVE * np.linalg.norm(products))
+
+
+def smallest(design: Design, family: Family, size: int) -> Design:
+    """From the finest design, the one that a choice starts from."""
     budget = BUDGET / family.n_predictors
-    if design.size > budget and len(design.axes) * smallest > budget:
-        smallest = SIZES[0]
-    terms = list(design.resized(smallest).terms)
+    return design.resized(SIZES[0] if min(design.size, len(design.axes) * size) > budget else size)
+
+
+def choose(design: Design, frame: ModelFrame, family: Family, least: Design) -> Design:
+    """From rows in a fine design, the one to go on with: ``least``, or a larger one."""
+    responses, budget = _standardised(family.as_numbers(frame.responses)), BUDGET / family.n_predictors
+    terms = list(least.terms)
     for index, (finest, place) in enumerate(design.placed):
-        if terms[index] is finest:
+        if terms[index].size == finest.size:
             continue
         fine = frame.features[:, place] - frame.features[:, place].mean(0)
         fine /= max(fine.max(), 1e-300)
-        for size in SIZES[SIZES.index(smallest) + 1 :]:
-            current, larger = terms[index], finest.resized(size)
+        for larger in map(finest.resized, SIZES):
+            if larger.size <= (current := terms[index]).size:
+                continue
             total = sum(term.size for term in terms) - current.size + larger.size
-            if (
-                current is finest
-                or total > budget
-                or not _loses_signal(fine, finest.map_to(current), responses)
-            ):
+            if total > budget or not _loses_signal(fine, finest.map_to(current), responses):
                 break
             terms[index] = larger
-    return design.with_terms(terms)
+    return least.with_terms(terms)

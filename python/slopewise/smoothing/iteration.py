@@ -8,7 +8,7 @@ import numpy as np
 from slopewise import _core
 from slopewise.base.threads import serial_blas
 from slopewise.data.frame import ModelFrame
-from slopewise.families.base import Family, Progress, Tally
+from slopewise.families.base import Family, Progress
 from slopewise.families.gaussian import Gaussian
 from slopewise.learners.base import Batch, Expansion
 from slopewise.learners.newton import Start
@@ -19,6 +19,7 @@ from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
 ROUNDS = 25
+SCALED_IN = 15  # rounds. A scale that has not settled by then is kept, so that the rest can.
 STEPS = 100
 MEASURED_IN = (0, 2)  # the rounds in which dependence is measured: before any slope, and at a fair one
 
@@ -41,11 +42,6 @@ class _Problem:
         self.batch, self.frame, self.design, self.family = batch, batch.frame, design, family
         self.worth = Worth(kish_count(self.frame.weights))
         self.responses = self.frame.response - batch.centring[-1]
-
-    def sums(self, batch: Batch, family: Family) -> Sums:
-        everything = np.arange(len(self.frame)), np.array([0, len(self.frame)])
-        (matrix,), (tally,), _ = batch.block_sums(family, *everything)
-        return Sums(matrix, Tally(*tally.tolist()), family, self.design.size)
 
     def smoother(self, sums: Sums) -> Smoother:
         return Smoother(sums, self.design, self.batch.centring, self.batch.threads)
@@ -72,7 +68,7 @@ class _Problem:
         if (pilot := self.family.pilot(self.frame.response)) is not None:
             frame = self.frame.copy()
             frame.response[:] = pilot
-            sums = self.sums(self.batch._replace(frame=frame), Gaussian())
+            sums = self.batch._replace(frame=frame).total(Gaussian())
             smoother = self.smoother(sums)
             self.worth = appraise(frame, Gaussian(), Expansion())
             response = Response.of(sums, 0, self.worth)
@@ -100,10 +96,10 @@ def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, appr
     tried: list[Penalties] = []
     scale = 0.0
     for round_number in range(ROUNDS):
-        scale = problem.scale(coefficients, edf, scale)
+        if round_number < SCALED_IN:
+            scale = problem.scale(coefficients, edf, scale)
         around = Expansion(np.r_[coefficients, scale, problem.worth.fewest_rows])
-        expanded = batch._replace(around=around)
-        sums = problem.sums(expanded, family)
+        sums = batch._replace(around=around).total(family)
         smoother = problem.smoother(sums)
         if round_number in MEASURED_IN:
             problem.worth, tried = appraise(batch.frame, family, around), tried[-1:]

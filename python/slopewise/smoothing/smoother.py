@@ -138,11 +138,11 @@ class Smoother:
         (block,) = self.blocks.values()
         return Spectra(self.reduced, block.basis.roughness, self.threads)
 
-    def _weights(self, penalties: Penalties) -> np.ndarray:
+    def weights(self, penalties: Penalties) -> np.ndarray:
         return np.concatenate([[], *(block.weights(penalties[name]) for name, block in self.blocks.items())])
 
     def _system(self, penalties: Penalties) -> np.ndarray:
-        return self.reduced + np.diag(self._weights(penalties))
+        return self.reduced + np.diag(self.weights(penalties))
 
     def null_total(self, response: Response) -> float:
         """The sum of squares that the unpenalised columns leave."""

@@ -102,6 +102,16 @@ def _without_repeats(readings: Sorted, layout: Layout) -> tuple[np.ndarray, np.n
     return curve[fresh], positions[fresh], _sums(values, np.flatnonzero(fresh))[1]
 
 
+def _near_readings(grid: np.ndarray, positions: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A curve with positions of its own, interpolated to the points next to a reading, and else NaN."""
+    steps = np.gradient(grid)
+    after = np.searchsorted(positions, grid).clip(0, len(positions) - 1)
+    distances = np.minimum(abs(positions[after] - grid), abs(positions[(after - 1).clip(0)] - grid))
+    is_between = (positions[0] <= grid) & (grid <= positions[-1])
+    is_near = distances <= np.where(is_between, 1 + 1e-9, 0.5) * steps
+    return np.where(is_near, np.interp(grid, positions, values), np.nan)
+
+
 def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
     """(curves, value columns x grid points), NaN where a curve has a gap."""
     grid = layout.grids[0]
@@ -114,16 +124,13 @@ def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
     beyond = (positions < grid[0]) | (positions > grid[-1])
     if beyond.any():
         remarks.note(f"Some readings lie beyond the grid, {layout.along} = {grid[0]:g} to {grid[-1]:g}.")
-    # A curve with positions of its own is interpolated between its first and last reading, if it has enough.
     edges = np.searchsorted(curve, np.arange(len(result) + 1))
     for index in np.unique(curve[~exact]):
         own = slice(edges[index], edges[index + 1])
         for column, series in enumerate(values[own].T):
             present = ~np.isnan(series)
-            if np.count_nonzero(present) >= layout.fewest_readings:
-                result[index, column] = np.interp(
-                    grid, positions[own][present], series[present], left=np.nan, right=np.nan
-                )
+            if present.any():
+                result[index, column] = _near_readings(grid, positions[own][present], series[present])
     if not exact[~beyond].all():
         remarks.note(
             f"Curves with positions of their own were interpolated to {len(grid)} points "

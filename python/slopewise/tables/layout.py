@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from slopewise.base.limits import MAX_GROUPINGS
 from slopewise.base.schema import tagged
 from slopewise.tables.cells import mostly_numbers
 from slopewise.tables.names import NUMBERED, fold, listing
@@ -17,7 +18,9 @@ class Layout:
     """The roles of the columns. It is saved with a model, so that later files are read as the first were.
 
     A batch of curves holds, as numbers, each curve on its grid and then ``scalars``; and, as text,
-    ``labels`` and ``ids``.
+    ``labels`` and ``ids``. An id, or a key that is not a time, is one of the ``implied_groups``. A fit that
+    ``arranges_keys`` finds those among ``by``, and the ``order`` to sort by. Curves are ``scattered`` if each
+    has positions of its own.
     """
 
     curves: tuple[str, ...] = ()
@@ -29,11 +32,14 @@ class Layout:
     exposure: str | None = None
     ids: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    implied_groups: tuple[str, ...] = ()
     # Long tables only.
     by: tuple[str, ...] = ()
+    arranges_keys: bool = False
+    order: tuple[str, ...] = ()
     along: str | None = None
     points: int | None = None
-    fewest_readings: int = 0
+    scattered: bool = False
     average_repeats: bool = False
     total: bool = False
 
@@ -50,7 +56,12 @@ class Layout:
     @property
     def labels(self) -> list[str]:
         """The columns that give one label for each curve."""
-        return _named([*filter(self.is_text, (*self.covariates, *self.responses)), self.group])
+        return _named([*filter(self.is_text, (*self.covariates, *self.responses)), *self.groups])
+
+    @property
+    def groups(self) -> list[str]:
+        """The columns within whose labels curves may be correlated."""
+        return _named([self.group, *self.implied_groups])[:MAX_GROUPINGS]
 
     @property
     def spans(self) -> list[slice]:
@@ -70,7 +81,16 @@ class Layout:
 
     def for_prediction(self, ids: Iterable[str]) -> "Layout":
         """The same curves and covariates, without the columns that only a fit needs."""
-        return replace(self, responses=(), group=None, weight=None, ids=tuple(ids))
+        return replace(
+            self,
+            responses=(),
+            group=None,
+            weight=None,
+            ids=tuple(ids),
+            implied_groups=(),
+            arranges_keys=False,
+            order=(),
+        )
 
     def settled_by(self, table: Table, numeric_response: bool) -> "Layout":
         """Fills in what the first table decides: which columns hold labels, and a wide table's grids."""

@@ -74,7 +74,7 @@ def curves_from_long(
     grid : array-like of shape (n_points,), optional
         Increasing positions; give the training grid when preparing curves for ``predict``. By default, the
         positions that the curves share, or evenly spaced ones if each has its own. Readings off the grid are
-        interpolated linearly.
+        interpolated to the points next to them.
     average_repeats : bool, default=False
         Average readings at the same position of the same curve, which otherwise are an error.
     date_format : str, optional
@@ -93,7 +93,7 @@ def curves_from_long(
     frame = nw.from_native(table, eager_only=True)
     layout = Layout(
         curves=_names(values),
-        grids=() if grid is None else (_checked(grid),),
+        grids=() if grid is None else (_checked(grid),) * len(_names(values)),
         responses=_names(response),
         text=_names(text),
         by=_names(by),
@@ -137,7 +137,8 @@ def curves_from_long(
         else np.column_stack(responses),
         grid=positions,
         terms=[
-            Curve(name, span, grid=positions) for name, span in zip(layout.curves, layout.spans, strict=True)
+            Curve(name, span, grid=positions, gaps="model" if layout.scattered else "auto")
+            for name, span in zip(layout.curves, layout.spans, strict=True)
         ],
         keys=nw.maybe_reset_index(frame.select(columns(layout.by))[first_rows]).to_native(),
     )

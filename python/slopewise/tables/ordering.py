@@ -50,8 +50,8 @@ def label_order(
     as_text: bool,
     date_format: str | None,
     locate: Callable[[int], str],
-) -> tuple[str, bool]:
-    """SQL that sorts the table ``labels (label, readings, origin)``, and whether it sorts them as text."""
+) -> tuple[str, str]:
+    """SQL that sorts the table ``labels (label, readings, origin)``, as "number", "date" or "text"."""
 
     def ask(query: str) -> tuple:
         return database.execute(query).fetchone() or ()
@@ -69,7 +69,7 @@ def label_order(
 
     as_labels = Advice(f"--text {name}", f"text=[{name!r}]")
     if as_text:
-        return _TEXT_ORDER, True
+        return _TEXT_ORDER, "text"
     given = []
     if date_format is not None:
         given = [f"try_strptime(label, {duckdb.ConstantExpression(date_format)})"]
@@ -79,11 +79,11 @@ def label_order(
             raise ValueError(f"{date_format!r} is not a date format such as '%d/%m/%Y'") from error
     if not given and share(_NUMBER) >= _MOST:
         refuse_strays(_NUMBER, "number", as_labels)
-        return _NUMBER_ORDER, False
+        return _NUMBER_ORDER, "number"
     shares = {key: share(key) for key in given or (_DAY_FIRST, _MONTH_FIRST)}
     best, *rivals = (key for key in shares if shares[key] == max(shares.values()))
     if not given and shares[best] < _MOST:
-        return _TEXT_ORDER, True
+        return _TEXT_ORDER, "text"
     refuse_strays(best, "date", Advice("--date-format", "date_format"), " or ", as_labels)
     for rival in rivals:
         ranks = f"rank() OVER (ORDER BY {best}) <> rank() OVER (ORDER BY {rival})"
@@ -97,4 +97,4 @@ def label_order(
                 " or ",
                 _format_option(f"%m{mark}%d{mark}{year}"),
             )
-    return best, False
+    return best, "date"

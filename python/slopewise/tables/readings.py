@@ -18,6 +18,7 @@ from slopewise.base.errors import Advice, OptionError
 from slopewise.base.limits import MAX_POINTS
 from slopewise.tables.assembly import Sorted, assemble
 from slopewise.tables.cells import CLOCK, to_hours, to_labels
+from slopewise.tables.keys import Key, arranged
 from slopewise.tables.layout import Layout
 from slopewise.tables.names import fold
 from slopewise.tables.ordering import label_order
@@ -43,7 +44,7 @@ class Readings:
         self._has_clock = False
         self._text = list(dict.fromkeys([*layout.by, *layout.labels, *layout.ids]))
         self._width = len(layout.curves) + len(layout.scalars)
-        self._ranks = ", ".join(f"rank{index}" for index in range(len(layout.by)))
+        self._ranks = ""
         columns = [
             *(f"text{index} VARCHAR" for index in range(len(self._text))),
             *(f"number{index} DOUBLE" for index in range(self._width)),
@@ -84,30 +85,29 @@ class Readings:
     def settle(self) -> None:
         """Ranks the curves, and chooses the grid unless the layout has one."""
         layout, execute = self.layout, self._database.execute
-        joins = []
+        joins, keys = [], []
         for index, name in enumerate(layout.by):
             execute(
                 f"CREATE OR REPLACE TABLE labels AS SELECT text{index} AS label, count(*) AS readings, "
                 "min(origin) AS origin FROM readings GROUP BY label"
             )
-            order, as_text = label_order(
+            order, kind = label_order(
                 self._database, name, layout.is_text(name), self._date_format, self._locate
             )
-            if as_text and index == 0 and len(layout.by) > 1 and layout.responses and layout.group is None:
-                self._remarks.note(
-                    f"Curves are ordered by {name!r} first, which is neither a number nor a date. "
-                    "If curves from the same time are related, put the time first, "
-                    "or the bands will be too narrow."
-                )
+            keys.append(Key(name, kind, execute("SELECT count(*) FROM labels").fetchall()[0][0]))
             execute(
                 f"CREATE TABLE ranks{index} AS "
                 f"FROM labels SELECT label AS text{index}, dense_rank() OVER (ORDER BY {order}) rank{index}"
             )
             joins.append(f"JOIN ranks{index} USING (text{index})")
         execute(f"CREATE VIEW ranked AS FROM readings {' '.join(joins)}")
+        if layout.arranges_keys and not layout.order:
+            sorting, groups = arranged(keys)
+            self.layout = replace(layout, order=sorting, implied_groups=(*layout.implied_groups, *groups))
+        self._ranks = ", ".join(f"rank{layout.by.index(name)}" for name in self.layout.order or layout.by)
         if self._has_clock:
             self._refuse_several_days()
-        if not layout.fewest_readings:
+        if not layout.grids:
             self._choose_grid()
 
     def curves(self) -> Iterator[Rows]:
@@ -167,9 +167,8 @@ class Readings:
             [curves / 10],
         ).fetchnumpy()
         grid = np.asarray(shared["position"])
-        if layout.grids:
-            grid = layout.grids[0]
-        elif layout.points or shared["n"].sum() < 0.9 * readings or len(grid) > 2 * typical:
+        scattered = bool(shared["n"].sum() < 0.9 * readings or len(grid) > 2 * typical)
+        if layout.points or scattered:
             grid = np.linspace(first, last, layout.points or typical)
         if len(grid) > MAX_POINTS:
             raise OptionError(
@@ -177,8 +176,7 @@ class Readings:
                 Advice("--points", "a grid"),
                 f", up to {MAX_POINTS:,}",
             )
-        fewest = max(2, (min(typical, len(grid)) + 1) // 2)
-        self.layout = replace(layout, grids=(grid,) * len(layout.curves), fewest_readings=fewest)
+        self.layout = replace(layout, grids=(grid,) * len(layout.curves), scattered=scattered)
 
     def _starts(self, table: pa.Table) -> np.ndarray:
         ranks = np.array([table[f"rank{index}"].to_numpy() for index in range(len(self.layout.by))])

@@ -11,6 +11,7 @@ from slopewise.data.frame import ColumnBlock, Slab
 from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
 from slopewise.terms.bases import Basis, DemmlerReinsch
+from slopewise.terms.bins import Bins
 
 # Takes coefficients to quantities that users ask for, one a row.
 Contrast: TypeAlias = np.ndarray | sparse.csr_array
@@ -24,6 +25,13 @@ class PenaltyBlock(NamedTuple):
     name: str
     columns: np.ndarray
     basis: DemmlerReinsch
+
+
+class Readings(NamedTuple):
+    """Some ``columns`` of X whose numbers are on one scale."""
+
+    title: str
+    columns: np.ndarray
 
 
 class Term(Protocol):
@@ -74,6 +82,31 @@ class Term(Protocol):
     def pooled(self, variances: np.ndarray) -> np.ndarray:
         """For each of those coordinates, the summed variance of all that share its scale."""
         return variances
+
+    # Its readings
+
+    @property
+    def readings(self) -> list[Readings]:
+        """The numbers in X that are to be screened for wild values. Its other columns hold labels."""
+        return [Readings(f"{self.name}[{column}]", np.array([column])) for column in self.columns]
+
+    @property
+    def is_projected_raw(self) -> bool:
+        """Whether the core sees its readings as they are in X, and so can tell their range."""
+        return False
+
+    @property
+    def bins(self) -> Bins | None:
+        """In which its gaps are to be filled from the other rows, if they are."""
+        return None
+
+    def binned(self, source: Source, slab: Slab, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """``Bins.means`` of the slab's rows."""
+        raise TypeError(f"term {self.name!r} has no bins")
+
+    def check_gaps(self, binned: np.ndarray, n_rows: int) -> None:
+        """Refuses these ones among so many first rows, if it is unclear what their gaps mean."""
+        return None
 
     # Its penalty
 
@@ -132,6 +165,10 @@ class Term(Protocol):
 
     def resized(self, size: int) -> Self:
         """This term in a coarser basis that its own holds, for one of ``bases.SIZES``."""
+        return self
+
+    def finest(self) -> Self:
+        """This term in the largest basis that it may grow to."""
         return self
 
     def map_to(self, other: Self) -> np.ndarray:

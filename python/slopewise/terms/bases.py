@@ -140,7 +140,7 @@ def _distinct(grid: Grid) -> np.ndarray:
 
 def cells(grid: Grid) -> Cells:
     """The basis that keeps every point of the grid that carries weight."""
-    edges = np.unique((grid.edges - grid.edges[0]) / grid.length)
+    edges = np.unique(grid.narrowed((grid.edges - grid.edges[0]) / grid.length))
     edges[-1] = 1.0
     return Cells(tuple(edges.tolist()))
 

@@ -10,13 +10,17 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from slopewise import _core
+from slopewise.base.errors import AmbiguousGapsError
+from slopewise.base.limits import GAPS, one_of
 from slopewise.base.schema import tagged
+from slopewise.data import gaps
 from slopewise.data.frame import ColumnBlock, Slab, fill
 from slopewise.data.grids import Grid
 from slopewise.data.preprocessing import CurveTransformer
 from slopewise.data.sources import Columns, Source, as_slice
-from slopewise.terms.base import BasisRule, Contrast, PenaltyBlock, Term
-from slopewise.terms.bases import Basis, Splines, resolution, rung
+from slopewise.terms.base import BasisRule, Contrast, PenaltyBlock, Readings, Term
+from slopewise.terms.bases import Basis, Splines, finest, resolution, rung
+from slopewise.terms.bins import Bins
 from slopewise.terms.columns import column_indices
 
 N_SHAPES = 5  # principal components whose effects a test looks at
@@ -41,6 +45,11 @@ class Curve:
         Whether the slope wraps around at the ends of the domain, as over a day or a year.
     preprocess : sequence of StandardNormalVariate or SavitzkyGolay
         Applied in order to every curve, in fitting and in predicting, and saved with the model.
+    gaps : "auto", "model", "interpolate", "zero" or "rescale"
+        What NaN stands for. "model" fills it with what the curve's other readings and the other curves
+        suggest, and allows for the doubt. "auto" does too, but refuses curves that simply end at different
+        points. "interpolate" draws straight lines, and stays level beyond the first and the last reading.
+        "rescale" stretches each curve, from its first reading to its last, over the whole grid.
     """
 
     name: str
@@ -49,13 +58,15 @@ class Curve:
     domain: Any = None
     periodic: bool = False
     preprocess: Sequence[CurveTransformer] = ()
+    gaps: str = "auto"
 
     def bind(self, source: Source, basis: BasisRule) -> Term:
         columns = column_indices(self.name, self.columns, source)
         grid = Grid.of(self.grid, self.domain, len(columns), self.periodic)
         if not all(hasattr(step, "apply") for step in self.preprocess):
             raise ValueError(f"preprocess must hold slopewise's own transformers; got {self.preprocess!r}")
-        return CurveTerm(self.name, columns, grid, basis(grid), tuple(self.preprocess))
+        gaps = one_of("gaps", self.gaps, *GAPS)
+        return CurveTerm(self.name, columns, grid, basis(grid), tuple(self.preprocess), gaps)
 
 
 def _projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projector:
@@ -76,6 +87,7 @@ class _OnGrid(NamedTuple):
     integrals: sparse.csr_array
     projector: _core.Projector
     slopes: sparse.csr_array
+    bins: Bins
 
 
 # Folds, parts and terms tend to share a grid, and on small data these matrices would be most of the work.
@@ -88,7 +100,8 @@ def _on_grid(grid: Grid, basis: Basis) -> _OnGrid:
         return sparse.csr_array((data, values.indices, values.indptr), values.shape)
 
     integrals = scaled(grid.weights)
-    return _OnGrid(integrals, _projector(grid, integrals), scaled((grid.weights > 0) / grid.length))
+    slopes = scaled((grid.weights > 0) / grid.length)
+    return _OnGrid(integrals, _projector(grid, integrals), slopes, Bins(values, integrals))
 
 
 @lru_cache(maxsize=16)
@@ -115,6 +128,7 @@ class CurveTerm(Term):
     grid: Grid
     basis: Basis
     preprocess: tuple[CurveTransformer, ...] = ()
+    gaps: str = "auto"
 
     @cached_property
     def size(self) -> int:
@@ -141,41 +155,75 @@ class CurveTerm(Term):
     def _gap_filler(self) -> _core.Projector:
         return _projector(self.grid, sparse.eye_array(len(self.columns)))
 
+    def _interpolated(self, values: np.ndarray, slab: Slab, threads: int) -> np.ndarray:
+        filled = np.empty(values.shape)
+        fill(filled, [ColumnBlock(values, self._gap_filler, self.name)], slab, threads)
+        return filled
+
+    def _prepared(self, values: np.ndarray, slab: Slab, threads: int) -> np.ndarray:
+        """The curves without gaps, and preprocessed."""
+        curves = self._interpolated(
+            np.where(np.isnan(values), 0, values) if self.gaps == "zero" else values, slab, threads
+        )
+        if self.gaps == "rescale":
+            curves = gaps.stretched(curves, ~np.isnan(values), self.grid.points)
+        for step in self.preprocess:
+            curves = step.apply(curves, self.grid.points)
+        return curves
+
     def read(self, source: Source, slab: Slab, threads: int) -> ColumnBlock:
-        values: np.ndarray | list[np.ndarray]
-        if slab.kept is None:
-            values = source.curves(slab.rows, self._selector)
-        else:
-            values = slab.keep(source.numbers(slab.rows, self._selector))
-        if self.preprocess:
-            filled = np.empty((slab.n_rows, len(self.columns)))
-            fill(filled, [ColumnBlock(values, self._gap_filler, self.name)], slab, threads)
-            for step in self.preprocess:
-                filled = step.apply(filled, self.grid.points)
-            values = filled
-        return ColumnBlock(values, self._projection, self.name)
+        if self.is_projected_raw and slab.kept is None:
+            return ColumnBlock(source.curves(slab.rows, self._selector), self._projection, self.name)
+        values = slab.keep(source.numbers(slab.rows, self._selector))
+        if self.is_projected_raw:
+            return ColumnBlock(values, self._projection, self.name)
+        survey = gaps.survey(values) if self.bins else None
+        return ColumnBlock(self._prepared(values, slab, threads), self._projection, self.name, survey)
+
+    @property
+    def readings(self) -> list[Readings]:
+        return [Readings(self.name, self.columns)]
+
+    @cached_property
+    def is_projected_raw(self) -> bool:
+        return not self.preprocess and self.gaps not in ("zero", "rescale")
+
+    @cached_property
+    def bins(self) -> Bins | None:
+        return _on_grid(self.grid, self.basis).bins if self.gaps in ("auto", "model") else None
+
+    def binned(self, source: Source, slab: Slab, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        assert self.bins
+        values = slab.keep(source.numbers(slab.rows, self._selector))
+        return self.bins.means(self._prepared(values, slab, threads), ~np.isnan(values))
+
+    def check_gaps(self, binned: np.ndarray, n_rows: int) -> None:
+        if self.gaps == "auto" and gaps.end_unevenly(~np.isnan(binned), n_rows):
+            raise AmbiguousGapsError(self.name)
 
     def projector_of(self, n_columns: int) -> _core.Projector | None:
         is_all_of_x = np.array_equal(self.columns, np.arange(n_columns))
-        return self._projection if is_all_of_x and not self.preprocess else None
+        return self._projection if is_all_of_x and self.is_projected_raw else None
 
     def copies(self, source: Source) -> int:
-        in_place = source.is_native and isinstance(self._selector, slice) and not self.preprocess
+        in_place = source.is_native and isinstance(self._selector, slice) and self.is_projected_raw
         return 0 if in_place else len(self.columns)
 
     def times(self, coefficients: np.ndarray) -> Callable[[ColumnBlock], ColumnBlock]:
         composed = _projector(self.grid, self._integrals @ coefficients)
-        return lambda block: ColumnBlock(block.values, composed, block.term)
+        return lambda block: block._replace(by=composed)
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         basis = self.basis.demmler_reinsch
         return [PenaltyBlock(self.name, np.arange(self.size), basis)] if basis else []
 
     def contrast(self, at: np.ndarray | None = None) -> sparse.csr_array:
-        """The slope per unit of the grid; zero off the domain."""
+        """The slope per unit of the grid; zero off the domain, and in its holes."""
         if at is None:
             return _on_grid(self.grid, self.basis).slopes
-        return self.basis.at(self.grid.unit(self.grid.inside(at))) / self.grid.length
+        at = self.grid.inside(at)
+        scale = sparse.diags_array(~self.grid.in_holes(at) / self.grid.length, format="csr")
+        return scale @ self.basis.at(self.grid.unit(at))
 
     @property
     def positions(self) -> np.ndarray:
@@ -211,6 +259,10 @@ class CurveTerm(Term):
         basis = rung(self.grid, size)
         return replace(self, basis=basis) if basis.size < self.size else self
 
+    def finest(self) -> Self:
+        basis = finest(self.grid)
+        return replace(self, basis=basis) if basis.size > self.size else self
+
     def map_to(self, other: Self) -> np.ndarray:
         matrix = _refinement(self.grid, self.basis, other.basis)
         if matrix is None:
@@ -225,6 +277,8 @@ class CurveTerm(Term):
             "grid": self.grid.points.tolist(),
             "domain": (self.grid.start, self.grid.stop),
             "periodic": self.grid.periodic,
+            "holes": self.grid.holes,
+            "gaps": self.gaps,
             "preprocess": [repr(step) for step in self.preprocess],
         }
 

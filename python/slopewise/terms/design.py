@@ -1,6 +1,6 @@
 """All of a model's terms side by side, and the model frame that they make from X."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from slopewise.base.limits import is_auto
 from slopewise.base.schema import tagged
 from slopewise.data.chunks import Chunk
-from slopewise.data.frame import ColumnBlock, FrameColumns, Slab, fill, runs
+from slopewise.data.frame import ColumnBlock, FrameColumns, ModelFrame, Slab, Survey, fill, runs
 from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
 from slopewise.terms.base import BasisRule, PenaltyBlock, Term
@@ -28,14 +29,13 @@ class Design:
     intercept: bool
 
     @classmethod
-    def of(
-        cls, source: Source, terms: Any, grid: Any, domain: Any, intercept: bool, basis: BasisRule
-    ) -> Self:
-        """The design for an estimator's ``terms``, ``grid`` and ``domain``."""
+    def of(cls, source: Source, parameters: Mapping[str, Any], intercept: bool, basis: BasisRule) -> Self:
+        """The design for an estimator's ``terms``, or for its ``grid``, ``domain`` and ``gaps``."""
+        terms, grid, domain, gaps = (parameters[name] for name in ("terms", "grid", "domain", "gaps"))
         if terms is None:
-            terms = [Curve("curve", slice(None), grid, domain)]
-        elif grid is not None or domain is not None:
-            raise ValueError("with terms=, give each Curve its own grid and domain")
+            terms = [Curve("curve", slice(None), grid, domain, gaps=gaps)]
+        elif grid is not None or domain is not None or not is_auto(gaps):
+            raise ValueError("with terms=, give each Curve its own grid, domain and gaps")
         if not (isinstance(terms, list | tuple) and terms and all(hasattr(own, "bind") for own in terms)):
             raise ValueError(f"terms must be a list of Curve and Scalar; got {terms!r}")
         names = [term.name for term in terms]
@@ -122,12 +122,28 @@ class Design:
             slab, kept(chunk.weights), kept(chunk.offsets), kept(chunk.clusters), features + responses
         )
 
-    def features(self, source: Source, threads: int) -> Iterator[tuple[slice, np.ndarray]]:
-        """The features of X, a slab at a time."""
+    def frame(self, chunk: Chunk, slab: Slab, threads: int) -> tuple[ModelFrame, list[Survey]]:
+        """A slab's rows with their gaps interpolated, and a survey of each term."""
+        frame = ModelFrame.empty(slab.n_rows, self.size, chunk.responses.shape[1])
+        return frame, self.frame_columns(chunk, slab, threads).write(frame, threads)
+
+    def features(self, source: Source, threads: int) -> Iterator[tuple[Slab, np.ndarray, list[Survey]]]:
+        """The features of X with its gaps interpolated, a slab at a time, and a survey of each term."""
         for slab in map(Slab, runs(source.shape[0], self.slab_rows)):
             out = np.empty((slab.n_rows, self.size))
-            fill(out, [self._constant, *self.term_blocks(source, slab, threads)], slab, threads)
-            yield slab.rows, out
+            yield (
+                slab,
+                out,
+                fill(out, [self._constant, *self.term_blocks(source, slab, threads)], slab, threads)[1:],
+            )
+
+    def with_long_gaps(self, surveys: Sequence[Survey]) -> list[tuple[Term, slice]]:
+        """The terms that may have a whole bin unread, with their features."""
+        return [
+            (term, place)
+            for (term, place), survey in zip(self.placed, surveys, strict=False)
+            if survey.longest_gap and term.bins and survey.longest_gap >= term.bins.shortest
+        ]
 
     def with_terms(self, terms: Sequence[Term]) -> Self:
         return self if tuple(terms) == self.terms else replace(self, terms=tuple(terms))

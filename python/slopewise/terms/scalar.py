@@ -13,7 +13,7 @@ from slopewise.data.frame import ColumnBlock, Slab
 from slopewise.data.labels import distinct_labels
 from slopewise.data.sources import Source
 from slopewise.data.validity import unusable
-from slopewise.terms.base import BasisRule, Term
+from slopewise.terms.base import BasisRule, Readings, Term
 from slopewise.terms.columns import column_indices
 
 Levels = tuple[str, ...]
@@ -102,6 +102,11 @@ class ScalarTerm(Term):
             for covariate, level, is_reference in self._features
             if not is_reference
         ]
+
+    @property
+    def readings(self) -> list[Readings]:
+        numeric = (place for place, levels in enumerate(self.levels) if levels is None)
+        return [Readings(self.titles[place], self.columns[place : place + 1]) for place in numeric]
 
     def _labels(self, covariate: int, source: Source, slab: Slab) -> tuple[list[str | None], np.ndarray]:
         return distinct_labels(slab.keep(source.labels(slab.rows, self.columns[covariate])))

@@ -134,8 +134,15 @@ fn stochastic(c: &mut Criterion) {
     for (name, loss) in [("squared", Loss::Squared), ("logistic", Loss::Logistic { contrasts: 1 })] {
         let (mut moments, mut point, mut replicas, mut tally) =
             ([0.0; 34 * 34], [0.0; 35], vec![0.0; 6600], [0.0; TALLIES]);
-        let settings =
-            newton::Settings { loss, ridge: &ridge, tile: 250, retention: 1.0, seed: 0, threads: 1 };
+        let settings = newton::Settings {
+            loss,
+            ridge: &ridge,
+            tile: 250,
+            edges: &[0, ROWS],
+            retention: 1.0,
+            seed: 0,
+            threads: 1,
+        };
         measure(c, &format!("newton/{name}"), products(ROWS * (34 * 35 / 2 + 66)), || {
             let state = newton::State {
                 moments: &mut moments,

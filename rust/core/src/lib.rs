@@ -19,6 +19,7 @@ pub mod data {
     pub mod curves;
     pub mod frame;
     pub mod gaps;
+    pub mod survey;
 }
 
 pub mod terms {
@@ -32,6 +33,7 @@ pub mod families {
 
 pub mod learners {
     pub mod clusters;
+    pub mod conditioning;
     pub mod kernel_step;
     pub mod moments;
     pub mod multipliers;

@@ -9,6 +9,7 @@ use slopewise_core::Error;
 use slopewise_core::base::error::RowProblem;
 use slopewise_core::data::curves::Curves;
 use slopewise_core::data::frame::{LEADING, Rows};
+use slopewise_core::data::survey::Survey;
 use slopewise_core::families::loss::{Expander, Loss};
 use slopewise_core::inference::jackknife;
 use slopewise_core::kernels::product::SmallProduct;
@@ -64,11 +65,12 @@ fn project<'a>(
     projector: &'a Projector,
     curves: Curves<'a>,
     count: usize,
-) -> Result<(Array2<f64>, f64), Error> {
+) -> Result<(Array2<f64>, Survey), Error> {
     let mut out = Array2::zeros((count, projector.outputs()));
-    let peaks =
-        ColumnBlocks::new(vec![ColumnBlock::Projected(projector, curves)], count)?.fill(out.view_mut(), 2)?;
-    Ok((out, peaks[0]))
+    let mut blocks = ColumnBlocks::new(vec![ColumnBlock::Projected(projector, curves)], count)?;
+    blocks.with_ranges = true;
+    let surveys = blocks.fill(out.view_mut(), 2)?;
+    Ok((out, surveys[0]))
 }
 
 fn multiplier(law: Law, seed: u64, key: u64, replica: usize) -> f64 {
@@ -91,9 +93,9 @@ proptest! {
         let expected = double.slice(some).dot(&matrix);
         for arch in levels() {
             let projector = Projector::new(arch, vec![0.0; m], None, p, entries.clone()).unwrap();
-            let (out, peak) = project(&projector, Curves::Single(single.slice(some).into()), n).unwrap();
+            let (out, survey) = project(&projector, Curves::Single(single.slice(some).into()), n).unwrap();
             assert_close(&out, &expected);
-            prop_assert_eq!(peak, out.fold(0.0, |top, value| value.abs().max(top)));
+            prop_assert_eq!(survey, single.slice(some).fold(Survey::NONE, |all, &value| all.with(value.into())));
             prop_assert_eq!(&project(&projector, Curves::Double(double.slice(some).into()), n).unwrap().0, &out);
             let last = double.slice(s![n - 1.., ..;stride]);
             prop_assert_eq!(project(&projector, Curves::Double(last.into()), 1).unwrap().0, out.slice(s![n - 1.., ..]));
@@ -116,7 +118,7 @@ proptest! {
         let (squared, order) = (Expander::at(Loss::Squared, &[]), (0..n).collect::<Vec<_>>());
         prop_assert_eq!(fused.blocks, moments::block_moments(rows(&source, &centring), squared, &order, &edges, true, 1).unwrap());
         assert_close(&fused.picked, &source.select(Axis(0), &picks));
-        prop_assert_eq!(fused.peaks[1], curves.fold(0.0, |top, value| value.abs().max(top)));
+        prop_assert_eq!(fused.surveys[1], Survey::NONE);
     }
 
     #[test]
@@ -182,17 +184,19 @@ proptest! {
         let (size, classes) = (3 * loss.outputs(), loss.outputs() as f64 + 1.0);
         table.column_mut(LEADING + 3).mapv_inplace(|value| ((value + 0.5) * classes).floor());
         let order: Vec<usize> = (0..40).collect();
-        let evaluate = |at: &Array1<f64>| {
-            let point: Vec<f64> = at.iter().copied().chain([if which == 2 { 2000.0 } else { 0.4 }, 1e12]).collect();
+        let evaluate = |at: &Array1<f64>, scale: f64| {
+            let point: Vec<f64> = at.iter().copied().chain([scale, 1e12]).collect();
             let moments::Block { matrix, tally, .. } = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], false, 1).unwrap().remove(0);
             let sums = Array2::from_shape_vec((size + 1, size + 1), matrix).unwrap();
             let hessian = sums.slice(s![..size, ..size]).to_owned();
             (tally.loss, hessian.dot(at) - sums.slice(s![..size, size]), hessian)
         };
         let (at, direction) = (noise(!seed, (1, size)).row(0).to_owned(), noise(seed / 2, (1, size)).row(0).to_owned());
-        let [below, here, above] = [-1e-6, 0.0, 1e-6].map(|length| evaluate(&(&at + length * &direction)));
+        let [below, here, above] = [-1e-6, 0.0, 1e-6].map(|length| evaluate(&(&at + length * &direction), if which == 2 { 2000.0 } else { 0.4 }));
         assert_close(&[(above.0 - below.0) / 2e-6], &[here.1.dot(&direction)]);
-        assert_close(&((above.1 - below.1) / 2e-6), &here.2.dot(&direction));
+        // A quantile's curvature is that of a kernel twice as wide as its gradient's.
+        let hessian = if which == 2 { evaluate(&at, 1000.0).2 } else { here.2 };
+        assert_close(&((above.1 - below.1) / 2e-6), &hessian.dot(&direction));
     }
 
     #[test]
@@ -230,8 +234,9 @@ proptest! {
         let (mut moments, mut point) = (vec![0.0; (p + 1) * (p + 1)], Array1::zeros(p + 2));
         let (mut replicas, ridge) = (Array2::zeros((p, 9)), vec![0.0; p * p]);
         let state = newton::State { moments: &mut moments, point: point.as_slice_mut().unwrap(), replicas: replicas.as_slice_mut().unwrap(), tally: &mut Default::default() };
-        let settings = newton::Settings { loss: Loss::Squared, ridge: &ridge, tile: n, retention: 1.0, seed, threads: 1 };
-        newton::advance(state, rows(&table, &vec![0.0; p + 1]), &settings).unwrap();
+        let settings = newton::Settings { loss: Loss::Squared, ridge: &ridge, tile: n, edges: &[0, 7, n], retention: 1.0, seed, threads: 1 };
+        let trail = newton::advance(state, rows(&table, &vec![0.0; p + 1]), &settings).unwrap();
+        assert_close(&trail.blocks[1].matrix, &cross_products(&table.slice(s![7.., ..]).to_owned()));
         let features = table.slice(s![.., LEADING..LEADING + p]);
         let residuals = (&table.column(LEADING + p) - features.dot(&point.slice(s![..p]))) * table.column(0);
         assert_close(&features.t().dot(&residuals), &vec![0.0; p]);
@@ -250,11 +255,8 @@ fn gaps_are_filled_and_hopeless_curves_named() {
     let gap = f64::NAN;
     assert_eq!(project(None, array![[gap, 1.0, gap, 5.0]]), Ok(array![[1.0, 1.0, 2.0, 5.0]]));
     assert_eq!(project(Some(6.0), array![[gap, 1.0, gap, 5.0]]), Ok(array![[3.0, 1.0, 2.0, 5.0]]));
-    let problem = RowProblem::Sparse { present: 1, points: 4 };
-    assert_eq!(
-        project(None, array![[0.0; 4], [gap, 1.0, gap, gap]]),
-        Err(Error::Row { block: 0, row: 1, problem })
-    );
+    let problem = RowProblem::Empty;
+    assert_eq!(project(None, array![[0.0; 4], [gap; 4]]), Err(Error::Row { block: 0, row: 1, problem }));
 }
 
 #[test]

@@ -11,6 +11,7 @@ use slopewise_core::data::frame::Rows;
 use slopewise_core::families::loss::{Expander, TALLIES};
 use slopewise_core::inference::jackknife;
 use slopewise_core::learners::clusters;
+use slopewise_core::learners::conditioning;
 use slopewise_core::learners::kernel_step;
 use slopewise_core::learners::moments;
 use slopewise_core::learners::multipliers::{Law, Multipliers};
@@ -19,7 +20,7 @@ use slopewise_core::learners::optimum;
 
 use crate::convert::{slice, slice_mut, to_python};
 use crate::families::GivenLoss;
-use crate::projector::{BorrowedBlock, blocks_of};
+use crate::projector::{BorrowedBlock, Surveyed, blocks_of, surveyed};
 
 /// A table of rows, its centring shift, and its number of features.
 #[derive(FromPyObject)]
@@ -69,13 +70,14 @@ pub fn fused_moments<'py>(
     edges: PyReadonlyArray1<usize>,
     picks: PyReadonlyArray1<usize>,
     threads: usize,
-) -> PyResult<(Blocks<'py>, Vec<f64>, Bound<'py, PyArray1<f64>>)> {
+) -> PyResult<(Blocks<'py>, Vec<Surveyed>, Bound<'py, PyArray1<f64>>)> {
     let (py, centring, edges, picks) = (table.1.py(), slice(&table.1)?, slice(&edges)?, slice(&picks)?);
-    let (columns, features) = (blocks_of(&table.0, edges.last().copied().unwrap_or(0))?, table.2);
+    let (mut columns, features) = (blocks_of(&table.0, edges.last().copied().unwrap_or(0))?, table.2);
+    columns.with_ranges = true;
     let fused = py
         .detach(|| moments::fused_moments(&columns, (centring, features), edges, picks, threads))
         .map_err(to_python)?;
-    Ok((to_arrays(py, fused.blocks, centring.len())?, fused.peaks, fused.picked.into_pyarray(py)))
+    Ok((to_arrays(py, fused.blocks, centring.len())?, surveyed(fused.surveys), fused.picked.into_pyarray(py)))
 }
 
 #[pyfunction]
@@ -92,6 +94,22 @@ pub fn leave_out(
         blocks.iter().map(|(block, factor)| Ok((slice(block)?, *factor))).collect::<PyResult<_>>()?;
     let (system, columns, moves) = (slice(&system)?, slice(&columns)?, slice_mut(&mut moves)?);
     py.detach(|| jackknife::leave_out(system, columns, &blocks, contrast, moves, threads)).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn solve_subsets<'py>(
+    matrix: PyReadonlyArray2<'py, f64>,
+    chosen: PyReadonlyArray2<bool>,
+    mut values: PyReadwriteArray2<f64>,
+    vectors: PyReadonlyArray2<f64>,
+    mut forms: PyReadwriteArray2<f64>,
+    threads: usize,
+) -> PyResult<Matrix<'py>> {
+    let (py, size) = (matrix.py(), matrix.shape()[0]);
+    let (matrix, chosen, vectors) = ((slice(&matrix)?, size), slice(&chosen)?, slice(&vectors)?);
+    let (values, forms) = (slice_mut(&mut values)?, slice_mut(&mut forms)?);
+    let total = py.detach(|| conditioning::solve_subsets(matrix, chosen, values, vectors, forms, threads));
+    total.map_err(to_python)?.into_pyarray(py).reshape([size, size])
 }
 
 #[pyfunction]
@@ -124,22 +142,23 @@ pub fn newton_advance<'py>(
     table: Table<'py>,
     loss: GivenLoss,
     ridge: PyReadonlyArray2<f64>,
-    pace: (usize, f64),
+    pace: (usize, f64, PyReadonlyArray1<usize>),
     seed: u64,
     threads: usize,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+) -> PyResult<(Bound<'py, PyArray1<f64>>, Blocks<'py>)> {
+    let size = state.0.shape()[0];
     let state = newton::State {
         moments: slice_mut(&mut state.0)?,
         point: slice_mut(&mut state.1)?,
         replicas: slice_mut(&mut state.2)?,
         tally: slice_mut(&mut state.3)?.try_into()?,
     };
-    let (rows, (tile, retention)) = (table.rows()?, pace);
+    let (rows, tile, retention, edges) = (table.rows()?, pace.0, pace.1, slice(&pace.2)?);
     let ridge = slice(&ridge)?;
     let trail = loss.detach(table.0.py(), |loss| {
-        newton::advance(state, rows, &newton::Settings { loss, ridge, tile, retention, seed, threads })
+        newton::advance(state, rows, &newton::Settings { loss, ridge, tile, edges, retention, seed, threads })
     })?;
-    Ok(trail.into_pyarray(table.0.py()))
+    Ok((trail.points.into_pyarray(table.0.py()), to_arrays(table.0.py(), trail.blocks, size)?))
 }
 
 #[pyfunction]

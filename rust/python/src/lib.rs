@@ -16,12 +16,12 @@ mod _core {
     #[pymodule_export]
     use crate::learners::{
         add_cluster_weights, block_moments, fused_moments, kernel_advance, leave_out, minimise,
-        newton_advance, number_runs, ranks_below, replica_signs, scramble,
+        newton_advance, number_runs, ranks_below, replica_signs, scramble, solve_subsets,
     };
     #[pymodule_export]
     use crate::polynomial::{polynomial_gram, polynomial_moments, polynomial_values};
     #[pymodule_export]
-    use crate::projector::{Projector, fewest_points, fill_frame};
+    use crate::projector::{Projector, fill_frame};
     #[pymodule_export]
     use crate::smoothing::{ridge_forms, ridge_sums};
 

@@ -9,6 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use slopewise_core::data::curves::{Curves, Layout};
+use slopewise_core::data::survey::Survey;
 use slopewise_core::terms::columns::{ColumnBlock, ColumnBlocks};
 use slopewise_core::terms::projection;
 
@@ -88,22 +89,26 @@ pub fn blocks_of<'a>(borrowed: &'a [BorrowedBlock], count: usize) -> PyResult<Co
     ColumnBlocks::new(borrowed.iter().map(block).collect::<PyResult<_>>()?, count).map_err(to_python)
 }
 
+/// The fields of a `Survey`.
+pub type Surveyed = (f64, f64, usize, usize, usize);
+
+pub fn surveyed(surveys: Vec<Survey>) -> Vec<Surveyed> {
+    surveys.into_iter().map(|own| (own.low, own.high, own.gappy, own.missing, own.longest_gap)).collect()
+}
+
 #[pyfunction]
 pub fn fill_frame(
     mut table: PyReadwriteArray2<f64>,
     blocks: Vec<BorrowedBlock>,
     threads: usize,
-) -> PyResult<Vec<f64>> {
+    with_ranges: bool,
+) -> PyResult<Vec<Surveyed>> {
     require_aligned(&table)?;
     let (py, table) = (table.py(), table.as_array_mut());
-    let blocks = blocks_of(&blocks, table.nrows())?;
+    let mut blocks = blocks_of(&blocks, table.nrows())?;
+    blocks.with_ranges = with_ranges;
     let fill = || blocks.fill(table, threads);
-    if blocks.work() < BRIEF { fill() } else { py.detach(fill) }.map_err(to_python)
-}
-
-#[pyfunction]
-pub fn fewest_points(points: usize) -> usize {
-    slopewise_core::data::gaps::fewest_points(points)
+    if blocks.work() < BRIEF { fill() } else { py.detach(fill) }.map(surveyed).map_err(to_python)
 }
 
 #[pymethods]

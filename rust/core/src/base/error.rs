@@ -19,8 +19,8 @@ pub enum Error {
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum RowProblem {
-    #[error("has {present} of {points} points; at least {} are needed", crate::data::gaps::fewest_points(*points))]
-    Sparse { present: usize, points: usize },
+    #[error("has no readings")]
+    Empty,
     #[error("holds infinity at point {point}")]
     Infinite { point: usize },
     #[error("holds values too large to square (over 1e100)")]

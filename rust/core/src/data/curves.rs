@@ -2,10 +2,14 @@
 
 use std::array::from_fn;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use ndarray::{ArrayView2, aview_mut1};
 use pulp::Simd;
+
+use crate::data::survey::Survey;
+use crate::kernels::linalg::vectorised;
 
 /// Curves that are read together: a whole number of vectors at every vector width.
 pub const GROUP: usize = 8;
@@ -42,6 +46,26 @@ impl<T: Value> Layout<'_, T> {
             Self::Rows(matrix) => matrix.dim() == (count, points),
             Self::Columns(columns) => columns.len() == points && columns.iter().all(|own| own.len() == count),
         }
+    }
+
+    /// The lowest and the highest reading in some of the curves.
+    pub fn range(&self, rows: Range<usize>) -> Survey {
+        vectorised(
+            #[inline(always)]
+            || match self {
+                Self::Columns(columns) => Survey::of(columns.iter().map(|column| &column[rows.clone()])),
+                Self::Rows(matrix) => {
+                    let matrix = matrix.slice_axis(ndarray::Axis(0), rows.clone().into());
+                    if let Some(values) = matrix.to_slice() {
+                        Survey::of([values].into_iter())
+                    } else if matrix.strides()[1] == 1 {
+                        Survey::of(matrix.outer_iter().filter_map(|row| row.to_slice()))
+                    } else {
+                        matrix.fold(Survey::NONE, |survey, &value| survey.with(value.into()))
+                    }
+                }
+            },
+        )
     }
 
     #[inline(always)]

@@ -1,15 +1,11 @@
 //! Fills the gaps (NaN) of one curve by linear interpolation along its grid.
 
 use crate::base::error::RowProblem;
-
-/// The readings that a curve of so many points needs.
-pub fn fewest_points(points: usize) -> usize {
-    points.div_ceil(2)
-}
+use crate::data::survey::Survey;
 
 /// Beyond its first and last reading a curve stays level, unless it has a period, in which case it wraps.
 #[inline(always)]
-pub fn fill(curve: &mut [f64], grid: &[f64], period: Option<f64>) -> Result<(), RowProblem> {
+pub fn fill(curve: &mut [f64], grid: &[f64], period: Option<f64>) -> Result<Survey, RowProblem> {
     let count = |test: fn(f64) -> bool| curve.iter().filter(|&&value| test(value)).count();
     let (points, missing) = (curve.len(), count(f64::is_nan));
     if count(f64::is_infinite) > 0 {
@@ -17,18 +13,19 @@ pub fn fill(curve: &mut [f64], grid: &[f64], period: Option<f64>) -> Result<(), 
             point: curve.iter().take_while(|own| !own.is_infinite()).count(),
         });
     }
-    if points - missing < fewest_points(points) {
-        return Err(RowProblem::Sparse { present: points - missing, points });
+    if missing == points {
+        return Err(RowProblem::Empty);
     }
     let is_gap = |value: &&f64| value.is_nan();
     let first = curve.iter().take_while(is_gap).count();
     let last = points - 1 - curve.iter().rev().take_while(is_gap).count();
     let turn = period.map(|period| period.copysign(grid[points - 1] - grid[0]));
-    let (mut left, mut end) = (missing, 0);
+    let (mut left, mut end, mut longest_gap) = (missing, 0, 0);
     while left > 0 {
         let start = end + until_gap(&curve[end..]);
         end = start + curve[start..].iter().take_while(is_gap).count();
         left -= end - start;
+        longest_gap = longest_gap.max(end - start);
         let reading = |j: usize| Some((grid[j], curve[j]));
         let wrapped = |j: usize, turns: f64| turn.map(|turn| (grid[j] + turns * turn, curve[j]));
         let before = if start > 0 { reading(start - 1) } else { wrapped(last, -1.0) };
@@ -41,7 +38,7 @@ pub fn fill(curve: &mut [f64], grid: &[f64], period: Option<f64>) -> Result<(), 
             };
         }
     }
-    Ok(())
+    Ok(Survey { gappy: usize::from(missing > 0), missing, longest_gap, ..Survey::NONE })
 }
 
 /// The number of readings before the first gap. Testing sixteen at a time vectorises.

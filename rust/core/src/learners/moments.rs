@@ -8,12 +8,13 @@ use ndarray::{Array2, s};
 use crate::base::error::{Result, require};
 use crate::base::threads;
 use crate::data::frame::Rows;
+use crate::data::survey::Survey;
 use crate::families::loss::{Expander, Loss, Tally};
 use crate::kernels::linalg::{add_gram, add_scaled, count_differences, mirror, vectorised};
 use crate::terms::columns::ColumnBlocks;
 
 /// Rows expanded at a time: they are still in cache when they are multiplied.
-const TILE: usize = 64;
+pub(crate) const TILE: usize = 64;
 /// Rows of one block given to a thread at a time.
 const PIECE: usize = 1024;
 
@@ -25,6 +26,21 @@ pub struct Block {
     /// The number of rows that have weight, and then how many of them are off the centring shift in each
     /// feature and each target. A target of classes has a count for each class. Empty unless asked for.
     pub support: Vec<f64>,
+}
+
+impl Block {
+    pub(crate) fn add(&mut self, later: &Self) {
+        add_scaled(&mut self.matrix, 1.0, &later.matrix);
+        add_scaled(&mut self.support, 1.0, &later.support);
+        self.tally = self.tally.followed_by(later.tally, 1.0);
+    }
+
+    pub(crate) fn fade(&mut self, forgetting: f64) {
+        if forgetting != 1.0 {
+            self.matrix.iter_mut().for_each(|sum| *sum *= forgetting);
+            self.tally = self.tally.followed_by(Tally::default(), forgetting);
+        }
+    }
 }
 
 /// The lower triangle of some rows' cross-products, as it grows.
@@ -61,7 +77,7 @@ impl<'a> Sums<'a> {
     }
 
     /// Counts a tile of rows into the block's support.
-    fn add_support(&mut self, rows: &Rows, picked: impl Iterator<Item = usize>) {
+    pub fn add_support(&mut self, rows: &Rows, picked: impl Iterator<Item = usize>) {
         let classes = if let Loss::Logistic { contrasts } = self.expander.loss { contrasts + 1 } else { 0 };
         let compared = if classes > 0 { rows.features } else { rows.centring.len() };
         let (mut live, mut count) = ([&[][..]; TILE], 0);
@@ -118,9 +134,7 @@ fn by_block<R: Send>(
             blocks.push(piece);
             continue;
         };
-        add_scaled(&mut block.matrix, 1.0, &piece.matrix);
-        add_scaled(&mut block.support, 1.0, &piece.support);
-        block.tally = block.tally.followed_by(piece.tally, 1.0);
+        block.add(&piece);
     }
     Ok((blocks, all))
 }
@@ -152,8 +166,7 @@ pub fn block_moments(
 /// What `fused_moments` keeps of a table.
 pub struct Fused {
     pub blocks: Vec<Block>,
-    /// Each column block's largest magnitude.
-    pub peaks: Vec<f64>,
+    pub surveys: Vec<Survey>,
     /// The picked rows, one after another.
     pub picked: Vec<f64>,
 }
@@ -178,10 +191,10 @@ pub fn fused_moments(
     let step = columns.fewest_rows().next_multiple_of(TILE);
     let read = |piece: Range<usize>, sums: &mut Sums| {
         let mut table = Array2::zeros((step.min(piece.len()), width));
-        let (mut peaks, mut picked) = (Vec::new(), Vec::new());
+        let (mut surveys, mut picked) = (Vec::new(), Vec::new());
         for first in piece.clone().step_by(step) {
             let count = step.min(piece.end - first);
-            peaks.push(columns.write(first, table.slice_mut(s![..count, ..]))?);
+            surveys.push(columns.write(first, table.slice_mut(s![..count, ..]))?);
             let table = &table.as_slice().unwrap_or_default()[..count * width];
             for pick in picks[picks.partition_point(|&pick| pick < first)..]
                 .iter()
@@ -194,9 +207,9 @@ pub fn fused_moments(
                 sums.add_support(&rows, 0..rows.count());
             }
         }
-        Ok((columns.largest(peaks), picked))
+        Ok((columns.joined(surveys), picked))
     };
     let (blocks, found) = by_block((expander, size), edges, (threads, columns.work()), read)?;
-    let (peaks, picked): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-    Ok(Fused { blocks, peaks: columns.largest(peaks), picked: picked.concat() })
+    let (surveys, picked): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    Ok(Fused { blocks, surveys: columns.joined(surveys), picked: picked.concat() })
 }

@@ -11,8 +11,8 @@ use crate::base::threads;
 use crate::data::frame::Rows;
 use crate::families::loss::{Expander, Loss, TALLIES, Tally};
 use crate::kernels::linalg::{add_product, add_scaled, dot, mirror, panels, solve_definite, vectorised};
-use crate::learners::moments::{Block, Sums};
-use crate::learners::multipliers::{Law, Multipliers, mix};
+use crate::learners::moments::{Block, Sums, TILE};
+use crate::learners::multipliers::{Law, Multipliers};
 use crate::learners::optimum::{Quadratic, minimise};
 use crate::learners::replicas::Replicas;
 
@@ -38,15 +38,24 @@ pub struct Settings<'a> {
     /// Added to the Hessian in each step, so that the expansion is taken around a stable estimate.
     pub ridge: &'a [f64],
     pub tile: usize,
+    /// Between which rows the working rows are to be summed apart, if at all.
+    pub edges: &'a [usize],
     /// What is left of a row's weight after one more row.
     pub retention: f64,
     pub seed: u64,
     pub threads: usize,
 }
 
-/// Takes a step for each tile of rows, and returns the points around which the tiles were expanded.
-pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<f64>> {
-    let Settings { loss, tile, retention, .. } = *settings;
+/// The points around which the tiles were expanded, and the sums between the edges.
+#[derive(Default)]
+pub struct Trail {
+    pub points: Vec<f64>,
+    pub blocks: Vec<Block>,
+}
+
+/// Takes a step for each tile of rows.
+pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Trail> {
+    let Settings { loss, tile, retention, edges, .. } = *settings;
     Expander::at(loss, state.point).check(&rows)?;
     let unknowns = loss.outputs() * rows.features;
     let (size, estimated) = (unknowns + rows.targets(), unknowns * rows.targets());
@@ -54,12 +63,15 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
     require(state.moments.len() == size * size, "the moments do not fit the table")?;
     require(settings.ridge.len() == unknowns * unknowns, "the ridge does not fit the table")?;
     require(state.replicas.len().is_multiple_of(estimated), "the replicas do not fit the table")?;
+    let covers = edges.is_empty() || (edges[0] == 0 && edges.last() == Some(&rows.count()));
+    require(covers && edges.is_sorted_by(|a, b| a < b), "the blocks must cover the rows, in order")?;
     let count = state.replicas.len() / estimated;
     // Under squared loss no step waits for the estimate before it, so threads can take several at once.
     let together =
         if loss.is_squared() { (IN_CACHE / size / tile.saturating_add(size)).clamp(2, 16) } else { 1 };
-    let (mut trail, mut copies) = (Vec::new(), vec![Vec::new(); together]);
-    for rows in rows.tiles(tile.saturating_mul(together)) {
+    let (mut trail, mut copies) = (Trail::default(), vec![Vec::new(); together]);
+    let group = tile.saturating_mul(together);
+    for (rows, first) in rows.tiles(group).zip((0..).step_by(group)) {
         let work = 2 * size * size * rows.count();
         let tiles = rows.tiles(tile).zip(&mut copies);
         let tiles: Vec<Rows> = tiles
@@ -69,7 +81,9 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
         let mut around = state.point.to_vec();
         around[estimated + 1] = counted(around[estimated + 1], tiles[0].count(), retention);
         let expanded =
-            threads::map(settings.threads, work, tiles, |rows| Tile::expand(rows, loss, &around, inner));
+            threads::map(settings.threads, work, tiles.into_iter().enumerate(), |(place, rows)| {
+                Tile::expand(rows, first + place * tile, settings, &around, inner)
+            });
         let steps: Vec<Step> = expanded
             .into_iter()
             .map(|tile| state.absorb(tile, settings, &mut trail))
@@ -85,11 +99,11 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
                 first: 0,
                 multipliers: Multipliers { law: Law::Sign, seed: settings.seed },
             };
-            for (_, forgetting, pushes) in &moves {
+            for (_, forgetting, push) in &moves {
                 if *forgetting != 1.0 {
                     replicas.values *= Scale(*forgetting);
                 }
-                for Push { keys, scores, factor } in pushes {
+                if let Some(Push { keys, scores, factor }) = push {
                     let scores = MatRef::from_column_major_slice(scores, estimated, keys.len());
                     replicas.advance(
                         scores.subrows(first, replicas.values.ncols()),
@@ -102,12 +116,19 @@ pub fn advance(mut state: State, rows: Rows, settings: &Settings) -> Result<Vec<
         });
     }
     mirror(MatMut::from_column_major_slice_mut(state.moments, size, size));
+    for block in &mut trail.blocks {
+        mirror(MatMut::from_column_major_slice_mut(&mut block.matrix, size, size));
+    }
     Ok(trail)
 }
 
 /// Rows with their expansion around some point.
 struct Tile<'a> {
     rows: Rows<'a>,
+    /// The place of its first row among all.
+    first: usize,
+    /// Its sums between the edges, each with the number of its block.
+    pieces: Vec<(usize, Block)>,
     /// The length of a working row.
     size: usize,
     working: Vec<f64>,
@@ -125,8 +146,6 @@ struct Step<'a> {
     forgetting: f64,
     /// The count of rows so far, as they fade.
     count: f64,
-    /// The share of the variance that has to be restored row by row.
-    unseen: Option<f64>,
 }
 
 /// The summed scores of each run of rows that share a key, for the replicas to add times `factor`.
@@ -144,12 +163,7 @@ fn counted(count: f64, more: usize, retention: f64) -> f64 {
 
 impl State<'_> {
     /// Adds a tile to the moments and the tally, and notes in `trail` where it was expanded.
-    fn absorb<'a>(
-        &mut self,
-        mut tile: Tile<'a>,
-        settings: &Settings,
-        trail: &mut Vec<f64>,
-    ) -> Result<Step<'a>> {
+    fn absorb<'a>(&mut self, mut tile: Tile<'a>, settings: &Settings, trail: &mut Trail) -> Result<Step<'a>> {
         let Settings { loss, retention, threads, .. } = *settings;
         let (rows, size, estimated) = (tile.rows, tile.size, self.point.len() - 2);
         let (unknowns, forgetting) = (size - rows.targets(), retention.powf(rows.count() as f64));
@@ -172,52 +186,64 @@ impl State<'_> {
             if !minimise(rows, loss, &mut around, &prior, (500, 1e-6), threads)? {
                 return Err(Error::Unstable);
             }
-            tile = Tile::expand(rows, loss, &around, threads);
+            tile = Tile::expand(rows, tile.first, settings, &around, threads);
             add_scaled(&mut tile.moments, 1.0, self.moments);
             estimates = Some(tile.solve(settings.ridge)?);
         }
-        trail.extend(around);
+        trail.points.extend(around);
+        let later = settings.edges.last().map_or(0, |last| last - tile.first - rows.count());
+        for (number, mut piece) in tile.pieces.drain(..) {
+            piece.fade(retention.powf(later as f64));
+            match trail.blocks.get_mut(number) {
+                Some(block) => block.add(&piece),
+                None => trail.blocks.push(piece),
+            }
+        }
         let tally = Tally::from_array(*self.tally).followed_by(tile.tally, forgetting);
         *self.tally = tally.to_array();
         self.point[estimated] = next_scale(loss, self.point[estimated], &rows, tile.tally, tally.weight);
-
-        // A tile that brings much of what is known of some feature, such as a new level or a sensor that has
-        // woken, has its runs' scores fitted away.
-        let shares = (0..unknowns).map(|j| 1.0 - self.moments[j * (size + 1)] / tile.moments[j * (size + 1)]);
-        let least = 0.11_f64.max(2.1 * tile.tally.weight / tally.weight);
-        let unseen = Some(shares.fold(0.0, f64::max)).filter(|&share| share > least);
         self.moments.copy_from_slice(&tile.moments);
-        Ok(Step { tile, estimates, forgetting, count, unseen })
+        Ok(Step { tile, estimates, forgetting, count })
     }
 }
 
 impl Step<'_> {
     /// The estimate after this step, the replicas' fading, and what they are to add.
-    fn finish(self, settings: &Settings, has_replicas: bool) -> Result<(Vec<f64>, f64, Vec<Push>)> {
-        let Self { tile, estimates, forgetting, count, unseen } = self;
+    fn finish(self, settings: &Settings, has_replicas: bool) -> Result<(Vec<f64>, f64, Option<Push>)> {
+        let Self { tile, estimates, forgetting, count } = self;
         let (estimates, rows) = (estimates.map_or_else(|| tile.solve(settings.ridge), Ok)?, tile.rows);
-        let mut pushes = Vec::new();
-        if has_replicas {
-            // Residuals after the step are too small by the rows' mean leverage.
-            let leverage = (rows.features as f64 / count).min(0.5);
-            pushes.push(tile.push(&estimates, |i| rows.row(i).key, (1.0 - leverage).sqrt().recip()));
-            let first = mix(rows.row(0).key ^ mix(count as u64));
-            pushes.extend(
-                unseen.map(|share| tile.push(&estimates, |i| first.wrapping_add(i as u64), share.sqrt())),
-            );
-        }
-        Ok((estimates, forgetting, pushes))
+        // Residuals after the step are too small by the rows' mean leverage.
+        let leverage = (rows.features as f64 / count).min(0.5);
+        let push = has_replicas.then(|| tile.push(&estimates, (1.0 - leverage).sqrt().recip()));
+        Ok((estimates, forgetting, push))
     }
 }
 
 impl<'a> Tile<'a> {
-    fn expand(rows: Rows<'a>, loss: Loss, around: &[f64], threads: usize) -> Self {
-        let expander = Expander::at(loss, around);
+    fn expand(rows: Rows<'a>, first: usize, settings: &Settings, around: &[f64], threads: usize) -> Self {
+        let (expander, edges) = (Expander::at(settings.loss, around), settings.edges);
         let size = expander.size(&rows);
-        let mut sums = Sums::new(expander, size, threads);
-        sums.add(&rows, 0..rows.count());
-        let Sums { block: Block { matrix: moments, tally, .. }, working, .. } = sums;
-        Self { rows, size, working, moments, tally }
+        let (moments, tally) = (vec![0.0; size * size], Tally::default());
+        let mut tile = Self { rows, first, pieces: Vec::new(), size, working: Vec::new(), moments, tally };
+        let (mut start, mut next) = (0, edges.partition_point(|&edge| edge <= first));
+        while start < rows.count() {
+            let end = edges.get(next).map_or(rows.count(), |edge| rows.count().min(edge - first));
+            let mut sums = Sums::new(expander, size, threads);
+            sums.add(&rows, start..end);
+            add_scaled(&mut tile.moments, 1.0, &sums.block.matrix);
+            tile.tally = tile.tally.followed_by(sums.block.tally, 1.0);
+            if !edges.is_empty() {
+                (start..end).step_by(TILE).for_each(|at| sums.add_support(&rows, at..end.min(at + TILE)));
+                tile.pieces.push((next - 1, sums.block));
+            }
+            if start == 0 {
+                tile.working = sums.working;
+            } else {
+                tile.working.extend(sums.working);
+            }
+            (start, next) = (end, next + 1);
+        }
+        tile
     }
 
     /// The minimum of the moments, for each target in turn.
@@ -235,7 +261,7 @@ impl<'a> Tile<'a> {
         Ok(estimates)
     }
 
-    fn push(&self, estimates: &[f64], key: impl Fn(usize) -> u64, factor: f64) -> Push {
+    fn push(&self, estimates: &[f64], factor: f64) -> Push {
         let Self { rows, size, working, .. } = self;
         let (targets, unknowns) = (rows.targets(), size - rows.targets());
         let columns = MatRef::from_column_major_slice(working, *size, working.len() / size);
@@ -244,7 +270,7 @@ impl<'a> Tile<'a> {
         let negated = Mat::from_fn(targets, unknowns, |k, j| -estimates[k * unknowns + j]);
         add_product(residuals.as_mut(), negated.as_ref(), features);
 
-        let all_keys: Vec<u64> = (0..rows.count()).map(key).collect();
+        let all_keys: Vec<u64> = (0..rows.count()).map(|i| rows.row(i).key).collect();
         let (mut scores, mut keys, mut first) = (Vec::new(), Vec::new(), 0);
         for run in all_keys.chunk_by(|a, b| a == b) {
             keys.push(run[0]);

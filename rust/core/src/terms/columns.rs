@@ -5,6 +5,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use crate::base::error::{Error, Result, require};
 use crate::base::threads;
 use crate::data::curves::{Curves, Layout};
+use crate::data::survey::Survey;
 use crate::terms::projection::Projector;
 
 /// What goes in some neighbouring columns of a table.
@@ -29,16 +30,24 @@ impl ColumnBlock<'_> {
         }
     }
 
-    fn write(&self, first: usize, mut out: ArrayViewMut2<f64>) -> Result<f64> {
+    fn write(&self, first: usize, mut out: ArrayViewMut2<f64>, with_range: bool) -> Result<Survey> {
         let values = match self {
-            Self::Projected(projector, curves) => return projector.project(curves, first, out),
+            Self::Projected(projector, curves) => {
+                let rows = first..first + out.nrows();
+                let gaps = projector.project(curves, first, out)?;
+                return Ok(gaps.and(match curves {
+                    _ if !with_range => Survey::NONE,
+                    Curves::Double(curves) => curves.range(rows),
+                    Curves::Single(curves) => curves.range(rows),
+                }));
+            }
             Self::Copied(values) if values.nrows() == 1 => values.view(),
             Self::Copied(values) => values.slice(s![first..first + out.nrows(), ..]),
         };
         for (mut out, values) in out.columns_mut().into_iter().zip(values.columns()) {
             out.assign(&values);
         }
-        Ok(values.fold(0.0, |peak, value| if value.abs() > peak { value.abs() } else { peak }))
+        Ok(Survey::NONE)
     }
 }
 
@@ -46,13 +55,15 @@ impl ColumnBlock<'_> {
 pub struct ColumnBlocks<'a> {
     blocks: Vec<ColumnBlock<'a>>,
     count: usize,
+    /// Whether surveys are to have the range of the curves' readings.
+    pub with_ranges: bool,
 }
 
 impl<'a> ColumnBlocks<'a> {
     pub fn new(blocks: Vec<ColumnBlock<'a>>, count: usize) -> Result<Self> {
         require(u32::try_from(count).is_ok(), "the table is too long")?;
         require(blocks.iter().all(|block| block.fits(count)), "a block has the wrong shape")?;
-        Ok(Self { blocks, count })
+        Ok(Self { blocks, count, with_ranges: false })
     }
 
     pub fn count(&self) -> usize {
@@ -85,30 +96,30 @@ impl<'a> ColumnBlocks<'a> {
         if self.blocks.iter().any(by_column) { 512 } else { 128 }
     }
 
-    /// Fills `tile` with the rows from `first` on, and returns each block's largest magnitude.
-    pub fn write(&self, first: usize, mut tile: ArrayViewMut2<f64>) -> Result<Vec<f64>> {
+    /// Fills `tile` with the rows from `first` on, and surveys each block.
+    pub fn write(&self, first: usize, mut tile: ArrayViewMut2<f64>) -> Result<Vec<Survey>> {
         let mut column = 0;
         let write = |(index, block): (usize, &ColumnBlock)| {
             column += block.width();
-            block.write(first, tile.slice_mut(s![.., column - block.width()..column])).map_err(|error| {
-                match error {
+            block
+                .write(first, tile.slice_mut(s![.., column - block.width()..column]), self.with_ranges)
+                .map_err(|error| match error {
                     Error::Row { row, problem, .. } => Error::Row { block: index, row, problem },
                     other => other,
-                }
-            })
+                })
         };
         self.blocks.iter().enumerate().map(write).collect()
     }
 
-    /// Each block's largest magnitude, from those in some tiles.
-    pub fn largest(&self, tiles: Vec<Vec<f64>>) -> Vec<f64> {
+    /// Each block's survey, from those of some tiles.
+    pub fn joined(&self, tiles: Vec<Vec<Survey>>) -> Vec<Survey> {
         (0..self.blocks.len())
-            .map(|block| tiles.iter().fold(0.0, |peak, tile| tile[block].max(peak)))
+            .map(|block| tiles.iter().fold(Survey::NONE, |all, tile| all.and(tile[block])))
             .collect()
     }
 
-    /// Writes the whole table, and returns each block's largest magnitude.
-    pub fn fill(&self, mut table: ArrayViewMut2<f64>, threads: usize) -> Result<Vec<f64>> {
+    /// Writes the whole table, and surveys each block.
+    pub fn fill(&self, mut table: ArrayViewMut2<f64>, threads: usize) -> Result<Vec<Survey>> {
         require(table.dim() == (self.count, self.width()), "the blocks do not fill the table")?;
         require(
             table.is_empty() || table.ncols() == 1 || table.strides()[1] == 1,
@@ -119,7 +130,8 @@ impl<'a> ColumnBlocks<'a> {
             return self.write(0, table);
         }
         let tiles = table.axis_chunks_iter_mut(Axis(0), step).enumerate();
-        let peaks = threads::map(threads, self.work(), tiles, |(index, tile)| self.write(index * step, tile));
-        Ok(self.largest(peaks.into_iter().collect::<Result<_>>()?))
+        let surveys =
+            threads::map(threads, self.work(), tiles, |(index, tile)| self.write(index * step, tile));
+        Ok(self.joined(surveys.into_iter().collect::<Result<_>>()?))
     }
 }

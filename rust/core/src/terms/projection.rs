@@ -9,6 +9,7 @@ use pulp::Arch;
 use crate::base::error::{Error, Result, RowProblem, require};
 use crate::data::curves::{ColumnGroup, Curves, GROUP, Lanes, Layout, RowGroup, Value};
 use crate::data::gaps;
+use crate::data::survey::Survey;
 use crate::kernels::linalg::{dot, vectorised};
 use crate::kernels::sweep::{Step, Sweep, Turn, WINDOW, Write};
 
@@ -80,8 +81,8 @@ impl Projector {
         }
     }
 
-    /// Fills `out` with the products of the curves from `first` on, and returns the largest magnitude written.
-    pub fn project(&self, curves: &Curves, first: usize, out: ArrayViewMut2<f64>) -> Result<f64> {
+    /// Fills `out` with the products of the curves from `first` on, and counts their gaps.
+    pub fn project(&self, curves: &Curves, first: usize, out: ArrayViewMut2<f64>) -> Result<Survey> {
         match curves {
             Curves::Double(curves) => self.project_layout(curves, first, out),
             Curves::Single(curves) => self.project_layout(curves, first, out),
@@ -93,11 +94,11 @@ impl Projector {
         curves: &Layout<T>,
         first: usize,
         mut out: ArrayViewMut2<f64>,
-    ) -> Result<f64> {
+    ) -> Result<Survey> {
         if let (Some(column), Layout::Rows(matrix)) = (&self.column, curves)
-            && let Some(peak) = dots(matrix.slice_axis(Axis(0), (first..).into()), column, out.column_mut(0))
+            && dots(matrix.slice_axis(Axis(0), (first..).into()), column, out.column_mut(0)).is_some()
         {
-            return Ok(peak);
+            return Ok(Survey::NONE);
         }
         let length = self.outputs + WINDOW;
         let whole = if matches!(curves, Layout::Columns(columns) if columns.len() > 1) {
@@ -112,7 +113,7 @@ impl Projector {
         {
             self.down_columns(columns, first, summed);
         }
-        let (mut summed, mut peak, mut copies) = (summed.chunks_exact(length), 0.0_f64, Vec::new());
+        let (mut summed, mut survey, mut copies) = (summed.chunks_exact(length), Survey::NONE, Vec::new());
         for (mut out, first) in out.axis_chunks_iter_mut(Axis(0), GROUP).zip((first..).step_by(GROUP)) {
             let sums = match curves {
                 Layout::Rows(matrix) => {
@@ -121,12 +122,12 @@ impl Projector {
                 Layout::Columns(_) => summed.next(),
             };
             // A group that met a gap is done again from a copy, and so is one that cannot be read in place.
-            peak = peak.max(match sums.map(|sums| self.arch.dispatch(Write { sums, out: out.view_mut() })) {
-                Some(top) if top <= LARGEST => top,
-                _ => self.with_gaps_filled(curves, first, &mut copies, spare, out)?,
-            });
+            let peak = sums.map(|sums| self.arch.dispatch(Write { sums, out: out.view_mut() }));
+            if !peak.is_some_and(|peak| peak <= LARGEST) {
+                survey = survey.and(self.with_gaps_filled(curves, first, &mut copies, spare, out)?);
+            }
         }
-        Ok(peak)
+        Ok(survey)
     }
 
     fn along_rows<'a, T: Value>(&self, matrix: ArrayView2<T>, sums: &'a mut [Lanes]) -> Option<&'a [Lanes]> {
@@ -163,10 +164,10 @@ impl Projector {
         copies: &mut Vec<f64>,
         sums: &mut [Lanes],
         mut out: ArrayViewMut2<f64>,
-    ) -> Result<f64> {
+    ) -> Result<Survey> {
         let (points, shape) = (self.grid.len(), (out.nrows(), self.grid.len().max(2)));
         copies.resize(shape.0 * shape.1, 0.0);
-        let mut filled = [const { Ok(()) }; GROUP];
+        let mut filled = [const { Ok(Survey::NONE) }; GROUP];
         vectorised(
             #[inline(always)]
             || {
@@ -181,30 +182,26 @@ impl Projector {
             ArrayView2::from_shape(shape, copies).ok().and_then(|copies| self.along_rows(copies, sums));
         let peak =
             self.arch.dispatch(Write { sums: sums.expect("the copies are contiguous"), out: out.view_mut() });
+        let mut survey = Survey::NONE;
         for ((filled, sums), row) in filled.into_iter().zip(out.rows()).zip(first..) {
             let usable = peak <= LARGEST || sums.iter().all(|sum| sum.abs() <= LARGEST);
-            filled.and(usable.then_some(()).ok_or(RowProblem::Huge)).map_err(|problem| Error::Row {
-                block: 0,
-                row,
-                problem,
-            })?;
+            let own = filled.and_then(|own| usable.then_some(own).ok_or(RowProblem::Huge));
+            survey = survey.and(own.map_err(|problem| Error::Row { block: 0, row, problem })?);
         }
-        Ok(peak)
+        Ok(survey)
     }
 }
 
-/// Writes each row's product with `column`, and returns the largest. Gives up at a row that needs more care.
-fn dots<T: Value>(matrix: ArrayView2<T>, column: &[f64], mut out: ArrayViewMut1<f64>) -> Option<f64> {
+/// Writes each row's product with `column`. Gives up at a row that needs more care.
+fn dots<T: Value>(matrix: ArrayView2<T>, column: &[f64], mut out: ArrayViewMut1<f64>) -> Option<()> {
     vectorised(
         #[inline(always)]
         || {
-            let mut peak = 0.0;
             for (row, out) in matrix.outer_iter().zip(&mut out) {
                 *out = dot(row.to_slice()?, column);
-                let size = Some(out.abs()).filter(|&size| size <= LARGEST)?;
-                peak = if size > peak { size } else { peak };
+                (out.abs() <= LARGEST).then_some(())?;
             }
-            Some(peak)
+            Some(())
         },
     )
 }

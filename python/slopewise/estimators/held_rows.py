@@ -1,0 +1,70 @@
+"""A few of a user's rows, copied as they came, to be learned later."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from slopewise.base.schema import tagged
+from slopewise.data.chunks import Chunk
+from slopewise.data.frame import Slab
+from slopewise.data.labels import label_text
+from slopewise.data.sources import ArraySource, as_slice
+from slopewise.terms.design import Design
+
+
+@tagged("held_rows")
+@dataclass(frozen=True, eq=False)
+class HeldRows:
+    """``numbers`` are their places in their stream. ``values`` has NaN in columns that no term reads."""
+
+    numbers: np.ndarray
+    values: np.ndarray
+    responses: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+    clusters: np.ndarray
+    n_groupings: int
+
+    @classmethod
+    def of(cls, chunk: Chunk, rows: np.ndarray, numbers: np.ndarray, design: Design) -> Self:
+        """Some rising ``rows`` of the chunk's X."""
+        numeric = np.unique(
+            np.concatenate([[], *(own.columns for term in design.terms for own in term.readings)])
+        )
+        numeric, source = numeric.astype(int), chunk.source
+        labelled = np.setdiff1d(design.columns, numeric).tolist()
+        values = np.full((len(rows), source.shape[1]), np.nan, dtype=object if labelled else float)
+        if len(rows):
+            slab = Slab.of(rows)
+            if len(numeric):
+                values[:, numeric] = slab.keep(source.numbers(slab.rows, as_slice(numeric)))
+            for column in labelled:
+                values[:, column] = list(map(label_text, slab.keep(source.labels(slab.rows, column))))
+        weights, offsets, clusters = (
+            np.full(len(rows), default) if own is None else own[rows]
+            for own, default in ((chunk.weights, 1.0), (chunk.offsets, 0.0), (chunk.clusters, 0.0))
+        )
+        return cls(numbers, values, chunk.responses[rows], weights, offsets, clusters, chunk.n_groupings)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.numbers, self.values, self.responses, self.weights, self.offsets, self.clusters
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        numbers, values, responses, weights, offsets, clusters = (own[rows] for own in self._arrays)
+        return type(self)(numbers, values, responses, weights, offsets, clusters, self.n_groupings)
+
+    def joined(self, later: Self) -> Self:
+        pairs = zip(self._arrays, later._arrays, strict=True)
+        numbers, values, responses, weights, offsets, clusters = map(np.concatenate, pairs)
+        return type(self)(numbers, values, responses, weights, offsets, clusters, self.n_groupings)
+
+    @property
+    def chunk(self) -> Chunk:
+        clusters = self.clusters if self.n_groupings else None
+        source = ArraySource(self.values, mixed=True)
+        return Chunk(source, self.responses, self.weights, self.offsets, clusters, self.n_groupings)

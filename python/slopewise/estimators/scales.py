@@ -1,0 +1,89 @@
+"""The scales on which rows are screened: each curve, each numeric covariate, and each response."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from slopewise.data.chunks import Chunk
+from slopewise.data.frame import Slab
+from slopewise.data.sources import Columns, Source, as_slice
+from slopewise.terms.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The terms' ``readings`` come first, and then so many of the responses."""
+
+    design: Design
+    n_responses: int
+
+    @cached_property
+    def _readings(self) -> list[tuple[str, Columns, bool]]:
+        terms = self.design.terms
+        return [
+            (own.title, as_slice(own.columns), term.is_projected_raw)
+            for term in terms
+            for own in term.readings
+        ]
+
+    def __len__(self) -> int:
+        return len(self._readings) + self.n_responses
+
+    def title(self, scale: int) -> str:
+        return repr(self._readings[scale][0]) if scale < len(self._readings) else "y"
+
+    @cached_property
+    def unsurveyed(self) -> list[tuple[int, Columns]]:
+        """The scales in X whose range the core does not tell."""
+        return [(scale, columns) for scale, (_, columns, is_raw) in enumerate(self._readings) if not is_raw]
+
+    @cached_property
+    def of_terms(self) -> list[int | None]:
+        """For each term, the scale whose range the core tells."""
+        titles = [title if is_raw else None for title, _, is_raw in self._readings]
+        return [titles.index(term.name) if term.is_projected_raw else None for term in self.design.terms]
+
+    def _values(self, chunk: Chunk, slab: Slab, scale: int) -> np.ndarray:
+        if (response := scale - len(self._readings)) >= 0:
+            return slab.keep(chunk.responses[slab.rows, response, None])
+        return slab.keep(chunk.source.numbers(slab.rows, self._readings[scale][1]))
+
+    def extremes(self, chunk: Chunk, scales: list[int], places: slice = slice(None)) -> np.ndarray:
+        """The lowest and the highest finite readings, of shape (2, n_rows, n_scales)."""
+        pieces = [np.empty((2, 0, len(scales)))]
+        for slab in chunk.slabs(places, self.design.slab_rows):
+            pieces.append(piece := np.empty((2, slab.n_rows, len(scales))))
+            for place, scale in enumerate(scales):
+                values = self._values(chunk, slab, scale)
+                piece[:, :, place] = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        found = np.concatenate(pieces, axis=1)
+        found[:, ~np.isfinite(found).all(0)] = np.nan
+        return found
+
+    def ranges(self, chunk: Chunk) -> np.ndarray:
+        """Of all the chunk's rows, of shape (2, n_scales). What learning has noted is not read again."""
+        found = np.full((2, len(self)), np.nan)
+        for term, scale in zip(self.design.terms, self.of_terms, strict=True):
+            if scale is not None and term.name in chunk.ranges:
+                found[:, scale] = chunk.ranges[term.name]
+        unknown = np.flatnonzero(np.isnan(found[0])).tolist()
+        for slab in chunk.slabs(slice(None), 8 * self.design.slab_rows):
+            for scale in unknown:
+                values = self._values(chunk, slab, scale)
+                found[0, scale] = np.fmin.reduce(values, axis=None, initial=found[0, scale])
+                found[1, scale] = np.fmax.reduce(values, axis=None, initial=found[1, scale])
+        return found
+
+    def only_codes(self, chunk: Chunk, plain: Source) -> np.ndarray:
+        """Which rows of X have a curve or covariate that only declared codes have left without a reading."""
+        found = np.zeros(len(chunk.responses), dtype=bool)
+        for slab in chunk.slabs(slice(None), self.design.slab_rows):
+            for _, columns, _ in self._readings:
+                is_empty = np.isnan(chunk.source.numbers(slab.rows, columns)).all(1)
+                if is_empty.any():
+                    found[slab.rows] |= is_empty & ~np.isnan(plain.numbers(slab.rows, columns)).all(1)
+        return found
+
+
+scales_of = lru_cache(maxsize=16)(Scales)

@@ -1,0 +1,48 @@
+"""Directions in which the curves hardly vary, so that the data cannot tell the slope there."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from slopewise.base.schema import tagged
+from slopewise.smoothing.smoother import BROAD, Smoother, solve
+from slopewise.terms.base import Contrast
+from slopewise.terms.penalty import Penalties, Penalty
+
+FAINT = 1e-4  # of the curves' variation. A fit that is smoothed more could still have seen a larger share.
+MOST_UNSEEN = 0.1  # of the variance that a smooth slope would give a quantity
+
+
+@tagged("blindness")
+@dataclass(frozen=True, eq=False)
+class Blindness:
+    """The ``prior`` covariance of a smooth slope's coefficients, and the part of it that stays ``unseen``.
+
+    Times ``scale``, the prior is as wide as the one that bands are built with.
+    """
+
+    prior: np.ndarray
+    unseen: np.ndarray
+    scale: float
+
+    @classmethod
+    def of(cls, smoother: Smoother, weak: Penalties, dispersion: float, place: slice) -> Self | None:
+        names = [name for name, block in smoother.blocks.items() if place.start in block.columns]
+        if not names:
+            return None
+        faint = {name: Penalty(min(own.strength, FAINT), BROAD.length_scale) for name, own in weak.items()}
+        weights, lift = smoother.weights(faint), smoother.lift[place]
+        shrunk = solve(smoother.reduced + np.diag(weights), lift.T) * np.sqrt(weights)[:, None]
+        scale = dispersion * max(faint[names[0]].strength, 1e-14) / max(weak[names[0]].strength, 1e-14)
+        return cls(lift / weights @ lift.T, shrunk.T @ shrunk, scale)
+
+    def unseen_variances(self, contrast: Contrast, what: str) -> np.ndarray:
+        """What the quantities' variances lack. Refuses them if the data tells too little."""
+        prior, unseen = ((contrast @ (contrast @ own).T).diagonal() for own in (self.prior, self.unseen))
+        if (unseen > MOST_UNSEEN * prior).any():
+            raise ValueError(
+                f"the data cannot tell {what}: the curves never rise there alone, as when their total is "
+                "fixed or a stretch is constant"
+            )
+        return self.scale * unseen.clip(0)

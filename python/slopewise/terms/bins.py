@@ -1,0 +1,63 @@
+"""The stretches of a grid in which a curve's gaps are filled from the other curves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+MOST_POINTS = 100  # that have a bin each
+N_BINS = 64  # of a finer grid
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """A bin is read if any of its points is, so shorter gaps are only interpolated.
+
+    ``values`` are those of the basis on the grid, and ``integrals`` take a curve to its features.
+    """
+
+    values: sparse.csr_array
+    integrals: sparse.csr_array
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        n_points = self.values.shape[0]
+        count = n_points if n_points <= MOST_POINTS else N_BINS
+        return np.arange(count + 1) * n_points // count
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @cached_property
+    def shortest(self) -> int:
+        return int(np.diff(self.edges).min())
+
+    @cached_property
+    def _sums(self) -> sparse.csr_array:
+        n_points = self.edges[-1]
+        return sparse.csr_array((np.ones(n_points), np.arange(n_points), self.edges))
+
+    @cached_property
+    def to_features(self) -> np.ndarray:
+        """What raising a curve by one in each bin adds to its features."""
+        return (self._sums @ self.integrals).toarray()
+
+    @cached_property
+    def from_features(self) -> np.ndarray:
+        """Takes features to the bins' means of the curve that they describe."""
+        mass = (self.values.T @ self.integrals).tocsc()
+        mass += 1e-12 * sparse.diags_array(mass.diagonal() + 1e-9 * mass.diagonal().max())
+        return splu(mass.tocsc()).solve((self._sums @ self.values).toarray().T) / np.diff(self.edges)
+
+    def means(self, curves: np.ndarray, is_read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of interpolated curves: each bin's mean reading, or NaN; and in the unread bins, their mean."""
+        if len(self) == curves.shape[1]:
+            return np.where(is_read, curves, np.nan), np.where(is_read, 0, curves)
+        counts, of_readings, of_all = (
+            np.add.reduceat(own, self.edges[:-1], axis=1, dtype=float)
+            for own in (is_read, curves * is_read, curves)
+        )
+        means = of_readings / np.where(counts > 0, counts, np.nan)
+        return means, np.where(counts > 0, 0, of_all / np.diff(self.edges))
