@@ -127,7 +127,7 @@ def cauchy(n_rows, rng):
 
 def change_of_level(n_rows, rng):
     values = rng.standard_normal((n_rows, 25))
-    values[rng.integers(1, n_rows - 20) :] += rng.choice([-9999, 5000, 1e7])
+    values[rng.integers(3, n_rows - 20) :] += rng.choice([-9999, 5000, 1e7])
     return values[:, :24], values[:, 24]
 
 

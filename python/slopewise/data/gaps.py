@@ -17,10 +17,13 @@ def survey(curves: np.ndarray) -> Survey:
 
 
 def end_unevenly(is_read: np.ndarray, n_curves: int) -> bool:
-    """Whether many of ``n_curves``, among them these, are read without a break until they stop for good."""
+    """Whether many of ``n_curves``, and most of these that have gaps, are read until they stop for good."""
     lengths = is_read.shape[1] - is_read[:, ::-1].argmax(1)
     ends = lengths[(lengths < is_read.shape[1] - 1) & (is_read.sum(1) >= 0.9 * lengths)]
-    return len(ends) >= max(FEWEST_ENDING, SHARE_ENDING * n_curves) and len(np.unique(ends)) >= 3
+    n_gappy = np.count_nonzero(is_read.sum(1) < is_read.shape[1] - 1)
+    return (
+        len(ends) >= max(FEWEST_ENDING, SHARE_ENDING * n_curves, 0.6 * n_gappy) and len(np.unique(ends)) >= 3
+    )
 
 
 def stretched(curves: np.ndarray, is_read: np.ndarray, grid: np.ndarray) -> np.ndarray:

@@ -172,7 +172,11 @@ class Covariance:
             fitted_away = (1 - 1 / unseen) * self.edf / counts.distinct
             factor *= np.sqrt(unseen) / max(1 - fitted_away, 0.1)
             dof = min(dof, counts.distinct - 1)
-        replicas = factor * np.sqrt(len(factor)) if self.uses_replicas and not len(self.local) else None
+        replicas = (
+            factor * np.sqrt(len(factor) * counts.inflation)
+            if self.uses_replicas and not len(self.local)
+            else None
+        )
         if counts.distinct <= size:
             # So few rows cannot tell a covariance's shape, and their own could be solved for them.
             factor, replicas = self._pooled(factor), None
@@ -182,5 +186,6 @@ class Covariance:
         if len(self.local):
             factor = self._with_local(factor)
             dofs[self.local] = min(dof, self._level[0].dof if self._level else dof)
+        factor *= np.sqrt(counts.inflation)
         shape = Deferred(lambda: steady_factor(self._model))
         return Uncertainty(self.centre.coefficients, factor, dofs, shape, replicas)

@@ -21,7 +21,8 @@ SETTLED = 1.15  # the factor by which a design effect may still change
 class Counts(NamedTuple):
     """A response's ``rows``, their ``effective`` number as they fade, and how many are ``distinct``.
 
-    Its blocks showed the ``earlier_effect`` before a model file halved them.
+    Its blocks showed the ``earlier_effect`` before a model file halved them. Filled gaps multiply
+    variances by ``inflation``.
     """
 
     rows: int
@@ -29,6 +30,7 @@ class Counts(NamedTuple):
     distinct: float
     n_groupings: int
     earlier_effect: float = 1.0
+    inflation: float = 1.0
 
 
 def are_enough(n_clusters: float) -> bool:

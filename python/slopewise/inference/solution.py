@@ -104,7 +104,12 @@ class Solution:
             return [UnsmoothedFit(learner, Counts(pattern.n_rows, effective, effective, n_groupings))]
         distinct, earlier = self.sampled.n_distinct(pattern.responses[0], effective), self.statistics.earlier
         counts = Counts(
-            pattern.n_rows, effective, distinct, n_groupings, earlier.design_effect if earlier else 1.0
+            pattern.n_rows,
+            effective,
+            distinct,
+            n_groupings,
+            earlier.design_effect if earlier else 1.0,
+            self.filling.inflation(sums.tally.weight),
         )
         smoother = Smoother(sums, self.design, self.statistics.centring, threads)
         return [

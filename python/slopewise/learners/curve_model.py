@@ -1,6 +1,6 @@
 """The mean and covariance of a term's curves, bin by bin, and what they say of the unread bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -9,9 +9,8 @@ import numpy as np
 from slopewise import _core
 from slopewise.base.schema import tagged
 
-PAIRS = 100  # of readings, that smoothing gathers for each entry of the prior's covariance
-NUGGET = 0.02  # the least share of a bin's variance that the prior leaves to noise
-STEPS, STEPS_FROM_COMPLETE = 10, 2
+NUGGET = 0.02  # the least share of a bin's variance that smoothing leaves to noise
+STEPS_FROM_COMPLETE = 2
 
 
 class Completion(NamedTuple):
@@ -57,14 +56,10 @@ class CurveModel:
         covariance = within + share * (1 - share) * np.outer(gap, gap)
         return type(self)(other.mean + share * gap, covariance, n_rows, self.n_binned + other.n_binned)
 
-    def steadied(self, prior: np.ndarray | None = None) -> Self:
+    def steadied(self) -> Self:
         """Drawn towards a smoothed covariance, by as much as the rows are few for the bins."""
-        size = len(self.mean)
-        if prior is None:
-            prior = _smoothed(self.covariance, np.full((size, size), float(self.n_rows)))
-        share = 1 / (1 + (self.n_rows / size) ** 2)
-        covariance = (1 - share) * self.covariance + share * prior
-        return type(self)(self.mean, covariance, self.n_rows, self.n_binned)
+        share = 1 / (1 + (self.n_rows / len(self.mean)) ** 2)
+        return replace(self, covariance=(1 - share) * self.covariance + share * _smoothed(self.covariance))
 
     @cached_property
     def _definite(self) -> np.ndarray:
@@ -103,35 +98,30 @@ class CurveModel:
         return Completion(centred + self.mean, variances.clip(0), total)
 
 
-def _kernel(size: int, width: float) -> np.ndarray:
-    """Its tails are heavy, so that even a bin that is never read has neighbours."""
-    return 1 / (1 + (np.subtract.outer(np.arange(size), np.arange(size)) / width) ** 2) ** 3
+def _smoothed(covariance: np.ndarray) -> np.ndarray:
+    """Averaged over neighbouring bins, with the variance that this takes away left as noise."""
+    kernel = np.exp(-(np.subtract.outer(*[np.arange(len(covariance))] * 2) ** 2))
+    kernel /= kernel.sum(1, keepdims=True)
+    smooth, variances = kernel @ covariance @ kernel.T, covariance.diagonal()
+    return smooth + np.diag(np.maximum(variances - smooth.diagonal(), NUGGET * (kernel @ variances)))
 
 
-def _smoothed(covariance: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """From a covariance whose entries rest on so many pairs: a smooth one, plus noise on the diagonal."""
-    size, apart = len(counts), counts - np.diag(counts.diagonal())
-    kernel = _kernel(size, np.clip(np.sqrt(PAIRS / max(apart.mean(), 1e-9)), 0.7, max(size / 4, 0.7)))
-    variances = kernel @ (counts * covariance).diagonal() / (kernel @ counts.diagonal())
-    smooth = kernel @ (apart * covariance) @ kernel / (kernel @ apart @ kernel).clip(1e-300)
-    spectrum, vectors = np.linalg.eigh(smooth)
-    smooth = vectors * spectrum.clip(0) @ vectors.T
-    return smooth + np.diag(np.maximum(variances - smooth.diagonal(), NUGGET * variances))
-
-
-def _pairwise(curves: np.ndarray, earlier: CurveModel | None) -> CurveModel:
-    """A smooth model from whichever bins were read together."""
-    is_read, size = (~np.isnan(curves)).astype(float), curves.shape[1]
-    counts, sums = is_read.T @ is_read, np.nansum(curves, 0)
-    if earlier:
-        counts, sums = counts + earlier.n_rows, sums + earlier.n_rows * earlier.mean
-    kernel = _kernel(size, np.clip(10 / counts.diagonal().mean(), 0.1, max(size / 4, 0.1)))
-    mean = kernel @ sums / (kernel @ counts.diagonal())
-    centred = np.nan_to_num(curves - mean)
-    products = centred.T @ centred
-    if earlier:
-        products += earlier.n_rows * (earlier.covariance + np.outer(earlier.mean - mean, earlier.mean - mean))
-    return CurveModel(mean, _smoothed(products / counts.clip(1), counts), len(curves))
+def _interpolated(curves: np.ndarray) -> np.ndarray:
+    """Their departures from the mean curve go straight from one reading to the next."""
+    is_read, places = ~np.isnan(curves), np.arange(curves.shape[1])
+    counts = is_read.sum(0)
+    # A bin with few readings leans on its neighbours.
+    kernel = (
+        1
+        / (1 + (np.subtract.outer(places, places) / np.clip(10 / counts.mean(), 0.1, len(places))) ** 2) ** 3
+    )
+    mean = kernel @ np.nansum(curves, 0) / (kernel @ counts)
+    centred = curves - mean
+    before = np.maximum.accumulate(np.where(is_read, places, -1), axis=1)
+    after = np.minimum.accumulate(np.where(is_read, places, len(places))[:, ::-1], axis=1)[:, ::-1]
+    before, after = np.where(before < 0, after, before), np.where(after == len(places), before, after)
+    first, second = (np.take_along_axis(centred, own, axis=1) for own in (before, after))
+    return mean + first + (second - first) * (places - before) / (after - before).clip(1)
 
 
 def learned(earlier: CurveModel | None, curves: np.ndarray, threads: int) -> CurveModel:
@@ -140,13 +130,19 @@ def learned(earlier: CurveModel | None, curves: np.ndarray, threads: int) -> Cur
     def with_earlier(model: CurveModel) -> CurveModel:
         return earlier.merged(model) if earlier else model
 
-    size, smooth = curves.shape[1], _pairwise(curves, earlier)
+    size = curves.shape[1]
     complete = curves[~np.isnan(curves).any(1)]
     start = with_earlier(CurveModel.of(complete, 0)) if len(complete) else earlier
-    has_start = start is not None and start.n_rows >= 2 * size
-    current = start.steadied(smooth.covariance) if start and has_start else smooth
-    for _ in range(STEPS_FROM_COMPLETE if has_start else STEPS):
+    if start and start.n_rows >= 2 * size:
+        current, n_steps = start.steadied(), STEPS_FROM_COMPLETE
+    else:
+        rough = with_earlier(CurveModel.of(_interpolated(curves), 0))
+        current = replace(rough, covariance=_smoothed(rough.covariance))
+        n_steps = round(
+            min(5 / np.mean(~np.isnan(curves)), 30)
+        )  # each goes about as far as the share that is read
+    for _ in range(n_steps):
         filled, _, unseen = current.completed(curves, np.zeros((size, 1)), threads)
         model = with_earlier(CurveModel.of(filled, len(curves), unseen))
-        current = model.steadied(smooth.covariance)
+        current = model.steadied()
     return model

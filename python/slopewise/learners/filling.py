@@ -95,7 +95,8 @@ class Filling:
     """What a stream has learned for its gaps: a model of each term's curves, and its slopes by bin over σ.
 
     Those are from row ``weighed_at``. So many curves have had so many readings filled, and ``has_weights``
-    says whether rows came with weights of their own.
+    says whether rows came with weights of their own. Of the ``weight`` of the rows that waited, the part
+    ``doubted_weight`` is in proportion to what their gaps add to their errors.
     """
 
     models: dict[str, CurveModel] = field(default_factory=dict)
@@ -104,6 +105,8 @@ class Filling:
     n_curves: int = 0
     n_readings: int = 0
     has_weights: bool = False
+    weight: float = 0.0
+    doubted_weight: float = 0.0
 
     def counting(self, design: Design, surveys: Sequence[Survey], has_weights: bool) -> Self:
         own = [survey for survey in surveys[: len(design.terms)] if survey.gappy]
@@ -124,7 +127,17 @@ class Filling:
             self.n_curves + other.n_curves,
             self.n_readings + other.n_readings,
             self.has_weights or other.has_weights,
+            self.weight + other.weight,
+            self.doubted_weight + other.doubted_weight,
         )
+
+    def inflation(self, weight: float) -> float:
+        """Of the variance of a fit to rows of this weight.
+
+        The error of the curves' model is common to all filled rows, so no resampling sees it. It is of the
+        order of what the gaps themselves add, since about as many readings went into it.
+        """
+        return 1 + 1.5 * self.doubted_weight / max(weight, self.weight)
 
     def _model(
         self, name: str, bins: Bins, features: np.ndarray, fewest_binned: int = 1
@@ -199,4 +212,5 @@ class Filling:
             }
             filling = replace(filling, slopes=slopes, weighed_at=n_rows)
             frame.weights[:] = given * filling._weights(models, curves, threads)
-        return filling, frame
+        weight, doubted = frame.weights.sum(), frame.weights @ (1 - frame.weights / given)
+        return filling.merged(type(self)(weight=float(weight), doubted_weight=float(doubted))), frame

@@ -19,13 +19,13 @@ COUNTS_SPIKE = 100  # times further than other values may
 
 _NINES = [10.0**digits - less for digits in range(3, 10) for less in (1, 0.1, 0.01)]
 _SIGNLESS = np.array([*_NINES, 999.25, 7777, 8888, 9998, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1])
-CODES = np.sort(np.r_[_SIGNLESS, -_SIGNLESS, -99, -99.9, -99.99, -888, -998])
+_DOUBLES = np.r_[_SIGNLESS, -_SIGNLESS, -99, -99.9, -99.99, -888, -998]
+CODES = np.union1d(_DOUBLES, _DOUBLES.astype(np.float32))
 
 
 def are_codes(values: np.ndarray) -> np.ndarray:
     """Whether values are such as loggers write for a missing one."""
-    above = np.searchsorted(CODES, values).clip(1, len(CODES) - 1)
-    return np.minimum(abs(CODES[above] - values), abs(CODES[above - 1] - values)) < 1e-7 * abs(values)
+    return CODES[np.searchsorted(CODES[:-1], values)] == values
 
 
 @tagged("usual")
@@ -125,7 +125,7 @@ def _ordinary_reach(distances: np.ndarray, reach: float, spread: float, are_coun
     else:
         return ABSURD * reach or np.inf
     # The heavier the tail so far, and the fewer the rows, the wider a gap that chance may leave.
-    widest = np.maximum(FAR, 2 * np.minimum(ordered / spread, 1e3) ** 2) * (COUNTS_SPIKE if are_counts else 1)
+    widest = np.maximum(FAR, 2 * np.minimum(ordered / spread, 1e3) ** 3) * (COUNTS_SPIKE if are_counts else 1)
     widest *= 1 if reach else max(PATIENCE / len(off), 1) ** 2
     gaps = np.flatnonzero(ordered[1:] > (np.minimum(widest, ABSURD) * ordered)[:-1])
     return float(ordered[gaps[0]]) if len(gaps) else np.inf
@@ -161,7 +161,9 @@ def judged(
     runs = np.split(far, np.flatnonzero(np.diff(numbers[far]) > 1) + 1)
     is_ongoing = runs[-1][-1] == len(lows) - 1
     longest = max(len(run) + streak * (run[0] == 0) for run in runs)
-    has_moved = longest >= FOLLOWED or (is_final and is_ongoing and len(runs[-1]) >= 3)
+    # A level that the rows start or end on may have lasted for longer than they show.
+    outer = [runs[0]] * int(numbers[runs[0][0]] == 0) + [runs[-1]] * int(is_final and is_ongoing)
+    has_moved = longest >= FOLLOWED or any(len(np.unique(values[run])) >= 3 for run in outer)
     has_tail = min(len(runs), len(np.unique(values[far]))) >= 3 and distances[far].min() < ABSURD * ordinary
     clear = np.zeros(len(lows), dtype=bool)
     if has_moved or has_tail:
