@@ -13,6 +13,7 @@ from estimators import CASES
 from intruder import arrays_of, hashes, n_found, n_rebuilt, numbers_in
 from models.make import RECIPES
 from slopewise import _core
+from slopewise.data.sources import source_of
 from support import DAILY, HOURS, days
 from test_cli import run
 
@@ -276,3 +277,17 @@ def test_the_command_line_says_when_a_model_cannot_be_updated():
     before = Path("model").read_bytes()
     assert "--keep-rows" in run("update model b.csv", status=1).stderr
     assert Path("model").read_bytes() == before
+
+
+@pytest.mark.parametrize(("n_rows", "n_points"), [(20, 24), (60, 200)])
+def test_the_covariance_of_a_fit_to_few_rows_cannot_be_solved_for_them(n_rows, n_points):
+    """A sum over single rows would have the rows for its eigenvectors, in the Gram matrix's metric."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_points)).cumsum(1)
+    model = sw.FunctionalRegressor().fit(X, X.mean(1) + rng.standard_normal(n_rows))
+    model.save("model")
+    results, system = sw.load("model")._state.saved, model._state._solution(1).fits[0].centre.system
+    rows = next(results.features(source_of(X), 1))[1] - results.feature_centring
+    whitened, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+    scores = results.responses[0].uncertainty.get().factor @ system.matrix @ directions.T / sizes
+    assert abs(whitened @ np.linalg.eigh(scores.T @ scores)[1]).max() < 0.8

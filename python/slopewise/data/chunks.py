@@ -76,7 +76,10 @@ class Chunk:
         return Slab.of(numbers[numbers < numbers[0] + reach])
 
     def slabs(self, places: np.ndarray | slice, reach: int) -> Iterator[Slab]:
-        """The rows at some rising places, in slabs of up to ``reach`` rows of X."""
+        """The rows at some rising places, or consecutive ones, in slabs of up to ``reach`` rows of X."""
+        if self._counted is None and isinstance(places, slice):
+            rows = range(len(self))[places]
+            return (Slab(slice(start, min(start + reach, rows.stop))) for start in rows[::reach])
         numbers = self.numbers[places]
         cuts = np.searchsorted(numbers, np.arange(reach, len(self.responses), reach))
         return (Slab.of(own) for own in np.split(numbers, cuts) if len(own))

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from slopewise.estimators.linear import LinearEstimator
+from slopewise.inference.intervals import Band
 
 BLUE, ORANGE = "#1f5fa8", "#d9730d"
 
@@ -32,6 +33,18 @@ def _label(ax: Axes, model: LinearEstimator, term: str | None, response: object)
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def _holes(model: LinearEstimator, term: str | None) -> np.ndarray:
+    """The middle of each."""
+    axis = model._fitted().design.find(term)[0].axis
+    return np.reshape(axis.holes if axis else (), (-1, 2)).mean(1)
+
+
+def _broken(band: Band, holes: np.ndarray) -> Band:
+    """With no value in each hole, so that no line crosses it."""
+    order = np.argsort(np.r_[band.grid, holes])
+    return Band(np.r_[band.grid, holes][order], *(np.r_[own, holes * np.nan][order] for own in band[1:]))
+
+
 def slope(
     model: LinearEstimator,
     term: str | None = None,
@@ -51,6 +64,8 @@ def slope(
         ax.set_ylim(len(point.grid) - 0.5, -0.5)
         ax.set(xlabel=f"effect, with its {percent} interval")
         return ax
+    holes = _holes(model, term)
+    point, whole = _broken(point, holes), _broken(whole, holes)
     for band, alpha, name in ((whole, 0.15, "simultaneous"), (point, 0.3, "pointwise")):
         ax.fill_between(
             band.grid, band.lower, band.upper, color=BLUE, alpha=alpha, lw=0, label=f"{percent} {name}"
@@ -58,7 +73,11 @@ def slope(
     ax.plot(point.grid, point.estimate, color=BLUE, label="estimate")
     differs = (whole.lower > 0) | (whole.upper < 0)
     if differs.any():
-        edges = np.r_[point.grid[0], (point.grid[1:] + point.grid[:-1]) / 2, point.grid[-1]]
+        middles = (point.grid[1:] + point.grid[:-1]) / 2
+        middles = np.where(np.isnan(point.estimate[1:]), point.grid[:-1], middles)
+        edges = np.r_[
+            point.grid[0], np.where(np.isnan(point.estimate[:-1]), point.grid[1:], middles), point.grid[-1]
+        ]
         starts, stops = edges[np.flatnonzero(np.diff(differs, prepend=False, append=False))].reshape(-1, 2).T
         heights, in_axes = np.full(len(starts), 0.015), ax.get_xaxis_transform()
         ax.hlines(heights, starts, stops, ORANGE, label="differs from zero", linewidth=4, transform=in_axes)

@@ -204,7 +204,7 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     def _screening_facts(self) -> dict[str, object]:
         counts = {"dropped": self.n_dropped_, "waiting": len((self._gate and self._gate.waiting) or ())}
         return {
-            name: f"{count:,} rows with wild values or missing codes"
+            name: f"{count:,} row{'s' * (count > 1)} with a wild value or a missing code"
             for name, count in counts.items()
             if count
         }

@@ -20,7 +20,7 @@ from slopewise.learners.shortcut import Ranges
 from slopewise.terms.design import Design
 
 FIRST_LOOK = 128  # rows, from which what is usual is first told
-WORTH_TRYING = 500  # rows, which are learned before they are judged, since learning tells their range
+OPENING = 16  # rows, which are enough to judge each other
 
 Learned = TypeVar("Learned", bound=State)
 
@@ -40,6 +40,10 @@ class _Findings(NamedTuple):
     scales: np.ndarray
     may_clear: np.ndarray
     usual: Usual
+
+
+def _is_within(own: tuple[float, float], limits: tuple[float, float]) -> bool:
+    return not (own[0] < limits[0] or own[1] > limits[1])
 
 
 @tagged("gate")
@@ -72,6 +76,10 @@ class Gate:
         assert self.design
         return scales_of(self.design, self.n_responses)
 
+    @cached_property
+    def _limits(self) -> Ranges:
+        return list(zip(*(own.tolist() for own in self.usual.quiet), strict=True))
+
     # The short way in
 
     @cached_property
@@ -81,7 +89,7 @@ class Gate:
             return None
         if not self.design:
             return [(-np.inf, np.inf)], self.lowest, MAX_MAGNITUDE
-        ranges = list(zip(self.usual.low.tolist(), self.usual.high.tolist(), strict=True))
+        ranges = self._limits
         of_terms = [(-np.inf, np.inf) if scale is None else ranges[scale] for scale in self._scales.of_terms]
         low, high = ranges[-1] if self.n_responses else (-np.inf, np.inf)
         return of_terms, max(low, self.lowest), min(high, MAX_MAGNITUDE)
@@ -94,28 +102,30 @@ class Gate:
             values = X[:, columns]
             if (
                 X.dtype.kind not in "fiub"
-                or not self.usual.low[scale] <= values.min() <= values.max() <= self.usual.high[scale]
+                or not self._limits[scale][0] <= values.min() <= values.max() <= self._limits[scale][1]
             ):
                 return None
         return quiet[0]
 
     def are_ordinary(self, chunk: Chunk) -> np.ndarray:
-        """Which rows are within the range of those that were accepted."""
+        """Which rows are about within the range of those that were accepted."""
         if not self.design:
             return np.ones(len(chunk), dtype=bool)
         lows, highs = self._scales.extremes(chunk, list(range(len(self._scales))))
-        return ~((lows < self.usual.low) | (highs > self.usual.high)).any(1)
+        low, high = self.usual.quiet
+        return ~((lows < low) | (highs > high)).any(1)
 
     # The long way
 
-    def _judge(self, chunks: list[Chunk], numbers: np.ndarray, is_final: bool) -> _Findings:
+    def _judge(
+        self, chunks: list[Chunk], ranges: list[Ranges], numbers: np.ndarray, is_final: bool
+    ) -> _Findings:
         scales, usual = self._scales, self.usual
         if self.opening or not (usual.low <= usual.high).any():
             usual = Usual.unknown(len(scales))
             if len(chunks[-1]) >= PATIENCE:
                 usual = Usual.of(*scales.extremes(chunks[-1], list(range(len(scales))), slice(FIRST_LOOK)))
-        ranges = np.array([scales.ranges(chunk) for chunk in chunks])
-        low, high = np.fmin.reduce(ranges[:, 0]), np.fmax.reduce(ranges[:, 1])
+        low, high = np.fmin.reduce(np.array(ranges)[..., 0]), np.fmax.reduce(np.array(ranges)[..., 1])
         values, scale_of = np.full(len(numbers), np.nan), np.zeros(len(numbers), dtype=int)
         may_clear, doubtful = np.ones(len(numbers), dtype=bool), usual.doubts(low, high).tolist()
         level, spread = usual.level.copy(), usual.spread.copy()
@@ -170,16 +180,20 @@ class Gate:
         if not (self.design and len(chunk)):
             return Passage(self, learn(state, chunk), [])
         held, tried, failure = self.opening or self.waiting, None, None
-        if len(chunk) >= WORTH_TRYING:
+        if not self.waiting:  # learning tells the range of the readings, and they are seldom suspect
             try:
                 tried = learn(state, chunk)
             except ValueError as error:  # a wild value may be the cause
                 failure = error
                 chunk.ranges.clear()
+        ranges = self._scales.ranges(chunk)
+        if tried and not (held or self.streak) and all(map(_is_within, ranges, self._limits)):
+            return Passage(self, tried, [])
         n_held, n_waiting = len(held or ()), len(self.waiting or ())
         arrived = state.seen + n_waiting + self.n_dropped
         numbers = np.concatenate([held.numbers if held else [], arrived + np.arange(len(chunk))]).astype(int)
-        findings = self._judge([held.chunk, chunk] if held else [chunk], numbers, is_final)
+        chunks = [held.chunk, chunk] if held else [chunk]
+        findings = self._judge(chunks, [*map(self._scales.ranges, chunks[:-1]), ranges], numbers, is_final)
         is_suspect = ~np.isnan(findings.values)
         own = np.flatnonzero(is_suspect[n_held:])
         self._check_readable(chunk, own)
@@ -208,7 +222,7 @@ class Gate:
         self, state: Learned, chunk: Chunk, numbers: np.ndarray, findings: _Findings
     ) -> Passage[Learned]:
         held, is_suspect = self.opening or self.waiting, ~np.isnan(findings.values)
-        is_opening = bool(self.opening or not numbers[0]) and len(numbers) < PATIENCE
+        is_opening = bool(self.opening or not numbers[0]) and len(numbers) < OPENING
         if not (is_opening or is_suspect.any()):
             return Passage(
                 replace(self, usual=findings.usual, streak=0, opening=None, waiting=None), state, []

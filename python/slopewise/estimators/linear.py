@@ -30,9 +30,9 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
     fit_intercept: bool
 
     def _empty_state(self, source: Source, family: Family, n_responses: int, n_groupings: int) -> LinearState:
-        specification = Specification.of(self.get_params(deep=False), family)
+        specification = Specification.of(vars(self), family)
         intercept = bool(self.fit_intercept)
-        design = Design.of(source, self.get_params(deep=False), intercept, specification.first_basis)
+        design = Design.of(source, vars(self), intercept, specification.first_basis)
         return LinearState.empty(specification, design, n_responses, n_groupings)
 
     def _append_rows(self, X: Any, responses: np.ndarray | list[float], low: float, high: float) -> bool:

@@ -19,6 +19,7 @@ from slopewise.inference.disclosure import disclosures
 from slopewise.inference.results import Results
 from slopewise.inference.sampled import Sampled
 from slopewise.inference.solution import Solution
+from slopewise.learners.buffer import Buffer
 from slopewise.learners.reservoir import spread
 from slopewise.learners.screening import centring_of
 from slopewise.learners.stream import PROBED, Stream
@@ -185,7 +186,7 @@ class LinearState:
             stream = specification.settle(stream, threads, basis_size.within_budget(stream.design))
         else:
             stream.design, stream.statistics = solution.design, solution.statistics
-            stream.buffer.drop(stream.buffer.n_rows)
+            stream.buffer = Buffer.of(ModelFrame.empty(0, stream.design.size, stream.n_responses))
         assert stream.statistics
         kept = cache(
             lambda: (
@@ -195,7 +196,8 @@ class LinearState:
         digest = solution.digest(Sampled(stream.statistics, stream.design, threads))
         statistics = stream.statistics.anonymised(digest, lambda response: kept().fits[response].centre)
         return replace(
-            closed, stream=replace(stream, statistics=statistics, filling=solution.lasting_filling)
+            closed,
+            stream=replace(stream, statistics=statistics, filling=solution.lasting_filling, probe=None),
         )
 
     def recentred(self) -> Self:

@@ -100,8 +100,8 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
     def _empty_state(
         self, source: Source, family: Family, n_responses: int, n_groupings: int
     ) -> PolynomialState:
-        settings, specification = Settings.of(self.get_params(deep=False)), Specification(family)
-        design_for = partial(Design.of, source, self.get_params(deep=False), True)
+        settings, specification = Settings.of(vars(self)), Specification(family)
+        design_for = partial(Design.of, source, vars(self), True)
         stream = Stream.empty(PolynomialPlan(settings), design_for(settings.basis), 1, min(n_groupings, 1))
         return PolynomialState(
             stream, LinearState.empty(specification, design_for(specification.first_basis), 1, n_groupings)

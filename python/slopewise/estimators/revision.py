@@ -17,7 +17,7 @@ from slopewise.smoothing import basis_size
 from slopewise.terms.design import Design
 
 LinearStream = Stream[SufficientStatistics]
-FEWEST_PROBED = 400  # rows
+FEWEST_PROBED = 1_000  # rows
 STRAYED = 1.4  # the factor by which curvature may differ, beyond chance
 
 
@@ -98,18 +98,33 @@ def _sums(statistics: SufficientStatistics, pattern: int) -> Sums:
     return sums
 
 
+def signature(stream: LinearStream) -> tuple[float, ...]:
+    """The curves' sizes, the errors' size, and the rows, so that 20 times as many call for a probe."""
+    assert stream.statistics
+    sums = _sums(stream.statistics, 0)
+    errors = abs(sums.tally.loss)
+    if sums.family.is_least_squares:
+        errors = abs(sums.square(0) - sums.cross(0) @ _least_squares(sums.gram, sums.cross(0)))
+    sizes = [sums.gram.diagonal()[place].sum() for term, place in stream.design.placed if term.axis]
+    means = np.array([*sizes, errors]) / (sums.tally.weight or 1)
+    return *np.log(means.clip(1e-300)).tolist(), float(np.log(stream.seen) / 20)
+
+
 def _may_be_too_coarse(stream: LinearStream, fine: Design, rows: ModelFrame) -> bool:
-    statistics, coarsening = stream.statistics, fine.map_to(stream.design)
+    statistics, (coarsening, reached) = stream.statistics, basis_size.coarsening(fine, stream.design)
     assert statistics
     if not statistics.family.is_least_squares:
-        return True
+        coarse, numbers = rows.features @ coarsening, statistics.family.as_numbers(rows.responses)
+        coarse, numbers = coarse - coarse.mean(0), numbers - numbers.mean(0)
+        each = (numbers - coarse @ _least_squares(coarse.T @ coarse, coarse.T @ numbers)).T
+        return any(basis_size.may_lose_signal(rows.features, residuals, reached) for residuals in each)
     for place, pattern in enumerate(statistics.patterns):
         sums = _sums(statistics, place)
         slopes = coarsening @ _least_squares(sums.gram, sums.matrix[: sums.n_unknowns, sums.n_unknowns :])
         for residuals in (rows.responses[:, pattern.responses] - rows.features @ slopes).T:
             is_known = ~np.isnan(residuals)
             residuals = np.where(is_known, residuals - residuals[is_known].sum() / max(is_known.sum(), 1), 0)
-            if basis_size.may_lose_signal(rows.features, residuals, coarsening):
+            if basis_size.may_lose_signal(rows.features, residuals, reached):
                 return True
     return False
 

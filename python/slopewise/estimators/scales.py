@@ -61,19 +61,19 @@ class Scales:
         found[:, ~np.isfinite(found).all(0)] = np.nan
         return found
 
-    def ranges(self, chunk: Chunk) -> np.ndarray:
-        """Of all the chunk's rows, of shape (2, n_scales). What learning has noted is not read again."""
-        found = np.full((2, len(self)), np.nan)
-        for term, scale in zip(self.design.terms, self.of_terms, strict=True):
-            if scale is not None and term.name in chunk.ranges:
-                found[:, scale] = chunk.ranges[term.name]
-        unknown = np.flatnonzero(np.isnan(found[0])).tolist()
+    def _range(self, chunk: Chunk, scale: int) -> tuple[float, float]:
+        low = high = np.nan
         for slab in chunk.slabs(slice(None), 8 * self.design.slab_rows):
-            for scale in unknown:
-                values = self._values(chunk, slab, scale)
-                found[0, scale] = np.fmin.reduce(values, axis=None, initial=found[0, scale])
-                found[1, scale] = np.fmax.reduce(values, axis=None, initial=found[1, scale])
-        return found
+            values = self._values(chunk, slab, scale)
+            low, high = np.fmin.reduce(values, None, initial=low), np.fmax.reduce(values, None, initial=high)
+        return low, high
+
+    def ranges(self, chunk: Chunk) -> list[tuple[float, float]]:
+        """Of all the chunk's rows, on each scale. What learning has noted is not read again."""
+        noted = [chunk.ranges.get(title) if is_raw else None for title, _, is_raw in self._readings]
+        return [
+            own or self._range(chunk, scale) for scale, own in enumerate(noted + [None] * self.n_responses)
+        ]
 
     def only_codes(self, chunk: Chunk, plain: Source) -> np.ndarray:
         """Which rows of X have a curve or covariate that only declared codes have left without a reading."""

@@ -240,6 +240,14 @@ class Specification:
     def probe_design(self, design: Design) -> Design | None:
         return None if self.n_basis or self.step or self.iterates else basis_size.finer(design)
 
+    def revises(self, design: Design) -> bool:
+        has_expansions = not (self.is_exact or self.step or self.family.is_least_squares)
+        return has_expansions or self.probe_design(design) is not None
+
+    @serial_blas
+    def signature(self, stream: LinearStream) -> tuple[float, ...]:
+        return revision.signature(stream)
+
     @serial_blas
     def revise(self, stream: LinearStream, threads: int) -> None:
         if fine := self.probe_design(stream.design):

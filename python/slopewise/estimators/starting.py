@@ -18,6 +18,7 @@ from slopewise.learners.screening import centring_of
 from slopewise.learners.stand_ins import stand_in_rows
 from slopewise.learners.statistics import Clustering, Pattern, SufficientStatistics
 from slopewise.learners.stream import Stream
+from slopewise.learners.sums import Sums
 from slopewise.smoothing import basis_size
 from slopewise.smoothing.equations import Worth
 from slopewise.smoothing.iteration import Optimum, optimum
@@ -64,10 +65,12 @@ class Opening:
             return None
         batch = Batch(faded(self.frame, self.halflife), centring, 0, self.threads)
 
-        def appraise(rows: ModelFrame, family: Family, around: Expansion) -> Worth:
+        def appraise(rows: ModelFrame, family: Family, around: Expansion) -> tuple[Worth, Sums]:
             opening = replace(self, frame=rows, family=family, halflife=None, ahead=0)
             statistics = opening._started(opening._blocks, centring, around, self._order)
-            return Solution(statistics, self.design, fixed, self.threads).fits[0].worth_to_smoother
+            sums = statistics.patterns[0].learner.sums
+            assert sums
+            return Solution(statistics, self.design, fixed, self.threads).fits[0].worth_to_smoother, sums
 
         return optimum(batch, self.design, self.family, fixed, appraise)
 

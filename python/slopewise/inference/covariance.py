@@ -8,6 +8,7 @@ from slopewise.base.deferred import Deferred
 from slopewise.inference.dependence import Dependence, Way
 from slopewise.inference.intervals import Uncertainty, steady_factor
 from slopewise.inference.level import Level
+from slopewise.inference.runs import joining
 from slopewise.learners.base import Replicas
 from slopewise.learners.clusters import Clusters
 from slopewise.learners.stand_ins import triangular_root
@@ -50,6 +51,17 @@ class Covariance:
         levels = [(Level.of(way.clusters, self.centre, self.dispersion), way) for way in self.dependence.ways]
         return max(levels, key=lambda pair: pair[0].design_effect)
 
+    @property
+    def _level_wanders(self) -> bool:
+        """Whether the mean residual calls for longer runs than the slopes do."""
+        for way in self.dependence.ways:
+            residuals = way.clusters.row(0) @ way.clusters.contrast(
+                self.centre.coefficients, self.centre.column
+            )
+            if joining(residuals, way.clusters, 1)[0] > way.length:
+                return True
+        return False
+
     @cached_property
     def local(self) -> np.ndarray:
         """The unpenalised columns that live in a few runs, such as splines in time and rare levels.
@@ -66,7 +78,7 @@ class Covariance:
                 ]
                 counts = _kish_counts(np.array(shares) * runs.left[:, None])
                 is_local |= counts < min(FEWEST_SHOWING, runs.count / 3)
-        if is_local.any() or (self._level and self._level[0].length > self._level[1].length):
+        if is_local.any() or self._level_wanders:
             return np.union1d(free[is_local], constants)
         return np.empty(0, dtype=int)
 

@@ -36,6 +36,14 @@ def _refuse_too_few(n_clusters: float, counts: Counts, replicas: Replicas | None
         )
 
 
+def refuse_if_worthless(worth: float, n_rows: int) -> None:
+    if worth < min(FEWEST_CLUSTERS, n_rows) - 0.5:
+        raise ValueError(
+            f"intervals need at least {FEWEST_CLUSTERS} independent rows, and these {n_rows:,} are worth "
+            f"{worth:.2g}: they repeat or follow one another, or a few outweigh the rest"
+        )
+
+
 def _describe(way: Way) -> str:
     count = len(way.clusters.run_starts(way.length))
     if way.are_groups:
@@ -202,13 +210,7 @@ class SmoothedFit:
         if self.replicas and self._covariance.uses_replicas:
             n_clusters = self.replicas.n_clusters
         _refuse_too_few(n_clusters, self.counts, self.replicas)
-        if not are_enough(worth := self.dependence.n_effective) or worth < min(
-            FEWEST_CLUSTERS, n_clusters - 1
-        ):
-            raise ValueError(
-                f"intervals need at least {FEWEST_CLUSTERS} independent rows, and these {n_rows:,} are worth "
-                f"{worth:.2g}: they repeat or follow one another, or a few outweigh the rest"
-            )
+        refuse_if_worthless(self.dependence.n_effective, n_rows)
         needed = self.sums.family.fewest_rows(len(self.smoother.free) + FEWEST_CLUSTERS - 1)
         if n_rows < needed:
             raise ValueError(f"for this model, intervals need at least {needed} rows; got {n_rows}")

@@ -28,8 +28,7 @@ class Level(NamedTuple):
         totals = clusters.row(0)
         residuals = totals @ clusters.contrast(centre.coefficients, centre.column)
         length, hidden = joining(residuals, clusters, 1)
-        starts = clusters.run_starts(length)
-        totals, residuals = np.add.reduceat(totals, starts), np.add.reduceat(residuals, starts)
+        totals, residuals = clusters.summed(totals, length), clusters.summed(residuals, length)
         features = totals[:, : len(centre.coefficients)]
         # What the fit leaves of each run's sum; next to nothing, if a covariate has it to itself.
         left = (features[:, 0] - np.einsum("ij,ji->i", features, centre.system.solve(features.T))).clip(0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.families.base import Forecast
+from slopewise.inference.fits import refuse_if_worthless
 from slopewise.inference.intervals import Estimates
 from slopewise.inference.results import Results
 
@@ -46,6 +47,7 @@ def mean_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:
 
 def _limits_of(results: Results, number: int, rows: NewRows, tail: float) -> np.ndarray:
     response, centred = results.responses[number], rows.features - results.feature_centring
+    refuse_if_worthless(response.worth.get().n_rows, results.n_rows)
     noise, unknown = response.noise.get(), rows.unknown[:, number]
 
     def stretches() -> np.ndarray:

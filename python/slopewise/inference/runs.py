@@ -53,7 +53,7 @@ def joining(scores: np.ndarray, clusters: Clusters, rank: float) -> tuple[int, f
     n_apart, length, hidden = len(clusters) - clusters.n_serial, 1, 1.0
 
     def joined(values: np.ndarray, length: int) -> np.ndarray:
-        return np.add.reduceat(values, clusters.run_starts(length))[n_apart:]
+        return clusters.summed(values, length)[n_apart:]
 
     def are_enough(length: int) -> bool:
         weights = joined(clusters.weights, length)
@@ -78,8 +78,7 @@ def measured(scores: np.ndarray, clusters: Clusters, expected: float, rank: floa
         return Runs()
     scores = scores - np.outer(clusters.shares, scores.sum(0))
     length, hidden = joining(scores, clusters, rank)
-    starts = clusters.run_starts(length)
-    runs, shares = np.add.reduceat(scores, starts), np.add.reduceat(clusters.shares, starts)
+    runs, shares = clusters.summed(scores, length), clusters.summed(clusters.shares, length)
     squares = np.einsum("ij,ij->i", runs, runs) / (expected * (1 - shares @ shares))
     shown = hidden * squares.sum()
     ratio = shown + max(shown - 1, 0) * (1 / clusters.seen - 1)

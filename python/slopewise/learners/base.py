@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
     The first ``n_clustered`` belong to the clusters that they name. The rest are serial: neighbours may be
     correlated. ``ahead`` more rows are known to follow. ``keys`` stand in for the frame's clusters.
-    The rows may have been ``summed`` already, between the learner's ``edges_for`` them.
+    The rows may have been ``summed`` already, between the edges of a learner that was ``made_ready``.
     """
 
     frame: ModelFrame
@@ -81,9 +81,9 @@ class Learner(Protocol):
 
     def updated(self, batch: Batch) -> Self: ...
 
-    def edges_for(self, batch: Batch) -> np.ndarray:
-        """Between which rows it would sum the batch, if it would take them in order; and otherwise none."""
-        return np.empty(0, dtype=int)
+    def made_ready(self, batch: Batch) -> tuple[Self, np.ndarray]:
+        """With room for a batch; and the rows between which it would sum them, if it takes them in order."""
+        return self, np.empty(0, dtype=int)
 
     def merged(self, other: Self) -> Self:
         """With the rows of another learner, whose features and centring shift are the same."""

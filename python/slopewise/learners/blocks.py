@@ -97,15 +97,15 @@ class Blocks(Learner):
         room = max(self.span - self.serial[-1].n_rows, 0) if self.serial else 0
         return np.array([first, *range(first + (room or self.span), n_rows, self.span), n_rows])
 
-    def edges_for(self, batch: Batch) -> np.ndarray:
+    def made_ready(self, batch: Batch) -> tuple[Self, np.ndarray]:
         if batch.n_clustered:
-            return np.empty(0, dtype=int)
-        return self._with_room(len(batch.frame) + batch.ahead)._serial_edges(0, len(batch.frame))
+            return self, np.empty(0, dtype=int)
+        blocks = self._with_room(len(batch.frame) + batch.ahead)
+        return blocks, blocks._serial_edges(0, len(batch.frame))
 
     def updated(self, batch: Batch) -> Self:
         if batch.summed:
-            blocks = self._with_room(len(batch.frame) + batch.ahead)
-            return blocks._added(batch.summed, blocks._serial_edges(0, len(batch.frame)))
+            return self._added(batch.summed, self._serial_edges(0, len(batch.frame)))
         batch = batch._replace(frame=faded(batch.frame, self.halflife))
         n_rows, n_clustered = len(batch.frame), batch.n_clustered
         blocks = self._with_room(n_rows - n_clustered + batch.ahead) if n_clustered < n_rows else self
@@ -143,21 +143,21 @@ class Blocks(Learner):
     def _added(self, sums: BlockSums, edges: np.ndarray, keys: Sequence[int] = ()) -> Self:
         """With the sums of the rows between these edges: one for each key, and then the serial ones."""
         n_rows = int(edges[-1])
-        new = Block.each_of(sums, np.diff(edges).tolist(), self.seen + n_rows)
-        keyed = self._gathered(self.keyed, zip(keys, new, strict=False))
+        new = Block.each_of(sums, (edges[1:] - edges[:-1]).tolist(), self.seen + n_rows)
+        keyed = self._gathered(self.keyed, zip(keys, new, strict=False)) if keys else self.keyed
         serial = list(self.serial)
         serial[-1:] = self._regrouped(serial[-1:] + new[len(keys) :], self.span)
         # Only a half-life leaves too many, and then the oldest weigh next to nothing.
         while len(serial) > self._most:
             serial[:2] = [serial[0].joined(serial[1], self.halflife)]
-        left = forgetting_factor(self.halflife, n_rows)
-        return replace(
-            self,
-            serial=tuple(serial),
-            keyed=keyed,
-            seen=self.seen + n_rows,
-            tally=sums[1].sum(0) + Tally(*self.tally.tolist()).faded(left),
+        tally = (
+            Tally(*self.tally.tolist()).faded(forgetting_factor(self.halflife, n_rows))
+            if self.halflife
+            else self.tally
         )
+        fixed, saved = (self.family, self.n_features, self.halflife), (self.coarsened, self.homes)
+        counts = self.seen + n_rows, sums[1].sum(0) + tally
+        return type(self)(*fixed, tuple(serial), keyed, self.span, self.folded, *counts, *saved)
 
     def merged(self, other: Self) -> Self:
         first, second = self, other

@@ -59,10 +59,12 @@ class Clusters:
     def shares(self) -> np.ndarray:
         return self.weights / self.weights.sum()
 
-    def times(self, vectors: np.ndarray) -> np.ndarray:
-        """Each cluster's cross-products times a vector, or times each column of a matrix."""
-        products = np.array([matrix.dot(vectors) for matrix in self.matrices])
-        return (products.T * self.left).T
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        """Each cluster's cross-products times a vector."""
+        products = np.empty((len(self), len(vector)))
+        for matrix, product in zip(self.matrices, products, strict=True):
+            matrix.dot(vector, out=product)
+        return products * self.left[:, None]
 
     def row(self, column: int) -> np.ndarray:
         """Each cluster's products of one column with all."""
@@ -70,8 +72,14 @@ class Clusters:
 
     def run_starts(self, length: int) -> np.ndarray:
         """The first cluster of each run, if stretches are joined about ``length`` at a time."""
-        n_apart, n_runs = len(self) - self.n_serial, max(self.n_serial // length, min(self.n_serial, 1))
-        return np.r_[:n_apart, n_apart + np.arange(n_runs) * self.n_serial // max(n_runs, 1)]
+        if length == 1 or not self.n_serial:
+            return np.arange(len(self))
+        n_apart, n_runs = len(self) - self.n_serial, max(self.n_serial // length, 1)
+        return np.concatenate([np.arange(n_apart), n_apart + np.arange(n_runs) * self.n_serial // n_runs])
+
+    def summed(self, values: np.ndarray, length: int) -> np.ndarray:
+        """From a value, or a row of them, for each cluster: the sums over such runs."""
+        return values if length == 1 else np.add.reduceat(values, self.run_starts(length))
 
     def in_runs(self, length: int) -> Self:
         if length == 1:
@@ -85,7 +93,7 @@ class Clusters:
             self,
             matrices=matrices,
             left=np.ones(len(starts)),
-            weights=np.add.reduceat(self.weights, starts),
+            weights=self.summed(self.weights, length),
             n_serial=len(starts) - (len(self) - self.n_serial),
         )
 

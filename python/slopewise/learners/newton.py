@@ -104,12 +104,12 @@ class Newton(Learner):
         self._number_runs(batch.frame[batch.n_clustered :], self.seen + batch.n_clustered)
         state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
         tile = tile_rows(self.halflife) if self.seen else n_rows
-        edges = self.blocks.edges_for(batch)
+        blocks, edges = self.blocks.made_ready(batch)
         pace = tile, forgetting_factor(self.halflife), indices(edges)
         trail, summed = _core.newton_advance(
             state, batch.packed, self.family.loss, self.ridge, pace, self.seed, batch.threads
         )
-        blocks = self.blocks.updated(
+        blocks = blocks.updated(
             batch._replace(around=Expansion(trail, tile), summed=summed if len(edges) else None)
         )
         weights = cluster_weights(self.weights, batch, self.halflife)

@@ -88,6 +88,13 @@ class Usual:
     def reach(self) -> np.ndarray:
         return np.maximum(self.high - self.level, self.level - self.low).clip(0)
 
+    @property
+    def quiet(self) -> tuple[np.ndarray, np.ndarray]:
+        """The limits on each scale within which no row can be wild, nor need be noted."""
+        margin = self.reach * (self.spread > 0)
+        low = np.maximum(self.low - margin, np.minimum(3 * self.low, CODES[CODES < 0].max() + 1))
+        return low, np.minimum(self.high + margin, np.maximum(3 * self.high, CODES[CODES > 0].min() - 1))
+
     def doubts(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The scales on which rows with this range have to be judged one by one."""
         is_far = np.maximum(high - self.level, self.level - low) > FAR * self.reach * (self.spread > 0)

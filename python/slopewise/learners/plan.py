@@ -111,8 +111,16 @@ class Plan(Protocol[Kept]):
         return None
 
     def probe_design(self, design: Design) -> Design | None:
-        """A finer design, in which the rows before each check are to be kept for it."""
+        """A finer design, in which some rows are to be kept for ``revise``."""
         return None
+
+    def revises(self, design: Design) -> bool:
+        """Whether ``revise`` could ever have something to do."""
+        return True
+
+    def signature(self, stream: "Stream[Kept]") -> tuple[float, ...]:
+        """Logarithms of a few figures that stay put for as long as another probe would tell nothing new."""
+        return ()
 
     def revise(self, stream: "Stream[Kept]", threads: int) -> None:
         """Mends statistics that later rows have outgrown: at each check, and before an answer."""

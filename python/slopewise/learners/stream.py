@@ -18,7 +18,8 @@ from slopewise.terms.design import Design
 
 WORTH_FUSING = 1_000  # rows; the frame of fewer stays in cache anyway
 FIRST_CHECK = 2_500  # rows. The next is at twice as many, and so on.
-PROBED = 2_000  # rows before each check
+PROBED = 2_000  # rows
+CHANGED = 0.15  # in any figure of a signature, which calls for another probe
 
 
 @tagged("stream")
@@ -27,7 +28,8 @@ class Stream(Generic[Kept]):
     """Only ``append`` changes a stream that has been handed out, so a failure loses nothing.
 
     ``seen`` rows have reached the buffer. Later ones may be ``unfilled``, from the first that has a long gap.
-    ``probe`` has the latest rows in a finer design, when a check is near. A stream in its warm-up has
+    While ``probe`` is there, rows go to it too, in a finer design. ``probed`` is the plan's signature of
+    the statistics when the last probe ended. A stream in its warm-up has
     ``statistics`` only if its first rows were left out of a model file.
     """
 
@@ -42,6 +44,7 @@ class Stream(Generic[Kept]):
     filling: Filling = field(default_factory=Filling)
     unfilled: Buffer | None = None
     probe: Buffer | None = None
+    probed: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         self._shortcuts: list[Shortcut] = []
@@ -79,8 +82,10 @@ class Stream(Generic[Kept]):
 
     def _with(self, buffer: Buffer) -> Self:
         fixed = self.plan, self.design, self.n_groupings, self.phase, self.review_at
-        others = (own and own.shared() for own in (self.unfilled, self.probe))
-        return type(self)(*fixed, buffer, self.statistics, self.seen, self.filling, *others)
+        unfilled, probe = (own and own.shared() for own in (self.unfilled, self.probe))
+        return type(self)(
+            *fixed, buffer, self.statistics, self.seen, self.filling, unfilled, probe, self.probed
+        )
 
     def copy(self) -> Self:
         """A stream that shares only what never changes."""
@@ -90,7 +95,6 @@ class Stream(Generic[Kept]):
         """A copy to answer from, in which every row has reached the buffer."""
         stream = self.copy()
         stream._release(threads)
-        stream.probe = None
         return stream
 
     def closed(self, design: Design) -> Self:
@@ -114,11 +118,11 @@ class Stream(Generic[Kept]):
 
     @property
     def _until_check(self) -> int:
+        if self.probe:
+            return PROBED - self.probe.n_rows
+        if not self.plan.revises(self.design):
+            return NEVER
         return (FIRST_CHECK << (self.n_rows // FIRST_CHECK).bit_length()) - self.n_rows
-
-    @property
-    def _probe_design(self) -> Design | None:
-        return self.plan.probe_design(self.design) if self.phase == "learning" else None
 
     # The short way in
 
@@ -134,13 +138,11 @@ class Stream(Generic[Kept]):
     def _open_shortcuts(self, n_columns: int) -> list[Shortcut]:
         due = [pause - self.seen for pause in self.plan.pauses if pause > self.seen]
         due.append(self._until_review if self.is_warming_up else self.plan.tile(False) - self.buffer.n_rows)
-        fine, until_probed = self._probe_design, self._until_check - PROBED
-        due.append(until_probed + 1 if fine and until_probed > 0 else self._until_check)
+        due.append(self._until_check)
         is_shut = self.grouped or self.unfilled or self.n_responses > 1 or self.phase in ("holding", "closed")
         n_more = 0 if is_shut else min(due) - 1
         self._shortcuts = [Shortcut(self.buffer, self.design, self.buffer.n_rows + n_more, n_columns)]
-        if fine and until_probed <= 0 and n_more:
-            self.probe = self.probe or Buffer.of(ModelFrame.empty(0, fine.size, 1))
+        if self.probe and n_more and (fine := self.plan.probe_design(self.design)):
             self._shortcuts.append(Shortcut(self.probe, fine, self.probe.n_rows + n_more, n_columns))
         return self._shortcuts
 
@@ -172,13 +174,15 @@ class Stream(Generic[Kept]):
         """
         new = self._with(self.buffer.shared())
         while first < stop:
-            fine, until_check = new._probe_design, new._until_check
+            is_probing, until_check = new.probe is not None, new._until_check
             end = min(first + until_check, stop)
             reached = new._advance(chunk, first, end, stop if looks_far else 0, threads)
             if looks_far and new._has_gaps:
                 return None
-            if fine and reached > (start := first + max(until_check - PROBED, 0)):
-                new._add_to_probe(chunk, slice(start, reached), threads)
+            if is_probing:
+                new._add_to_probe(chunk, slice(first, reached), threads)
+            elif not new.probed:
+                new._open_probe()
             if reached - first == until_check and new.phase == "learning":
                 new._check(threads, stop - reached if looks_far else 0)
             first = reached
@@ -325,21 +329,27 @@ class Stream(Generic[Kept]):
 
     # Checks
 
+    def _open_probe(self) -> None:
+        fine = self.plan.probe_design(self.design) if self.phase == "learning" else None
+        self.probe = Buffer.of(ModelFrame.empty(0, fine.size, self.n_responses)) if fine else None
+
     def _add_to_probe(self, chunk: Chunk, places: slice, threads: int) -> None:
-        fine = self._probe_design
-        assert fine
-        for slab in chunk.slabs(places, fine.slab_rows):
-            frame = fine.frame(chunk, slab, threads)[0]
-            if self.probe:
-                self.probe.add(frame)
-            else:
-                self.probe = Buffer.of(frame)
+        if self.probe and (fine := self.plan.probe_design(self.design)):
+            for slab in chunk.slabs(places, fine.slab_rows):
+                fine.frame_columns(chunk, slab, threads).write(self.probe.claim(slab.n_rows, 0), threads)
 
     def _check(self, threads: int, ahead: int) -> None:
-        self._release(threads)
-        self.learn(self.buffer.n_rows, threads, ahead)
+        if self.probe:  # the basis may change, which no waiting row could follow
+            self._release(threads)
+            self.learn(self.buffer.n_rows, threads, ahead)
+        design, has_probed = self.design, self.probe is not None
         self.plan.revise(self, threads)
         self.probe = None
+        if self.plan.probe_design(self.design):
+            now = self.plan.signature(self)
+            self.probed = now if has_probed else self.probed
+            if self.design is not design or not np.allclose(now, self.probed or now, rtol=0, atol=CHANGED):
+                self._open_probe()
 
     def start_over(self, design: Design, statistics: Kept) -> None:
         """Goes on from other statistics, in their design. No row may be waiting, unless that is the same."""
@@ -355,7 +365,7 @@ class Stream(Generic[Kept]):
             return
         if self.phase != "choosing":
             self.plan.check_design(design, self.n_responses)
-        before, fine, self.design = self.design, self._probe_design, design
+        before, fine, self.design = self.design, self.probe and self.plan.probe_design(self.design), design
         if not (self.buffer.n_rows or self.statistics or self.unfilled):
             self.buffer = Buffer.of(ModelFrame.empty(0, design.size, self.n_responses))
             return
@@ -366,7 +376,7 @@ class Stream(Generic[Kept]):
             self.buffer = Buffer.of(self.buffer.frame.mapped(matrix))
             self.unfilled = self.unfilled and Buffer.of(self.unfilled.frame.mapped(matrix))
             self.statistics = self.statistics and self.statistics.mapped(matrix)
-            if self.probe and fine and (finer := self._probe_design):
+            if self.probe and fine and (finer := self.plan.probe_design(design)):
                 self.probe = Buffer.of(self.probe.frame.mapped(fine.map_to(finer)))
             else:
                 self.probe = None
@@ -382,6 +392,7 @@ class Stream(Generic[Kept]):
             )
         self.design.common(other.design)  # refuses models of different things
         first, second = self.released(threads), other.released(threads)
+        first.probe = second.probe = None
         self.plan.reconcile(first, second, threads)
         design = first.design.common(second.design)
         if first.phase == "choosing" or second.phase == "learning":

@@ -78,13 +78,20 @@ def finer(design: Design) -> Design | None:
     return None if larger is design else larger
 
 
-def may_lose_signal(fine: np.ndarray, residuals: np.ndarray, coarsening: np.ndarray) -> bool:
+@lru_cache(maxsize=4)
+def coarsening(fine: Design, coarse: Design) -> tuple[np.ndarray, np.ndarray]:
+    """The map of features, and an orthonormal basis of the fine coefficients that it reaches."""
+    matrix = fine.map_to(coarse)
+    return matrix, matrix @ linalg.lapack.dtrtri(linalg.cholesky(matrix.T @ matrix))[0]
+
+
+def may_lose_signal(fine: np.ndarray, residuals: np.ndarray, reached: np.ndarray) -> bool:
     """A quick look: whether batches of rows agree on what the coarse features miss of some residuals."""
     size = len(fine) // BATCHES
     residuals = (residuals - residuals.mean())[: size * BATCHES].reshape(BATCHES, 1, size)
     scores = (residuals @ fine[: size * BATCHES].reshape(BATCHES, size, -1))[:, 0]
     scores -= np.outer(residuals.sum((1, 2)), fine[::8].mean(0))
-    scores -= np.linalg.solve(coarsening.T @ coarsening, (scores @ coarsening).T).T @ coarsening.T
+    scores -= scores @ reached @ reached.T
     products = np.triu(scores @ scores.T, 1)
     return bool(products.sum() > SUGGESTIVE * np.linalg.norm(products))
 

@@ -23,8 +23,8 @@ SCALED_IN = 15  # rounds. A scale that has not settled by then is kept, so that 
 STEPS = 100
 MEASURED_IN = (0, 2)  # the rounds in which dependence is measured: before any slope, and at a fair one
 
-# What some rows are worth under a loss that is expanded at some point.
-Appraisal = Callable[[ModelFrame, Family, Expansion], Worth]
+# What some rows are worth under a loss that is expanded at some point, and their sums there.
+Appraisal = Callable[[ModelFrame, Family, Expansion], tuple[Worth, Sums]]
 
 
 class Optimum(NamedTuple):
@@ -68,9 +68,8 @@ class _Problem:
         if (pilot := self.family.pilot(self.frame.response)) is not None:
             frame = self.frame.copy()
             frame.response[:] = pilot
-            sums = self.batch._replace(frame=frame).total(Gaussian())
+            self.worth, sums = appraise(frame, Gaussian(), Expansion())
             smoother = self.smoother(sums)
-            self.worth = appraise(frame, Gaussian(), Expansion())
             response = Response.of(sums, 0, self.worth)
             penalties = smoother.choose(response, fixed)
             coefficients[0] = smoother.solve(response.cross, penalties)
@@ -99,10 +98,11 @@ def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, appr
         if round_number < SCALED_IN:
             scale = problem.scale(coefficients, edf, scale)
         around = Expansion(np.r_[coefficients, scale, problem.worth.fewest_rows])
-        sums = batch._replace(around=around).total(family)
-        smoother = problem.smoother(sums)
         if round_number in MEASURED_IN:
-            problem.worth, tried = appraise(batch.frame, family, around), tried[-1:]
+            (problem.worth, sums), tried = appraise(batch.frame, family, around), tried[-1:]
+        else:
+            sums = batch._replace(around=around).total(family)
+        smoother = problem.smoother(sums)
         response = Response.of(sums, 0, problem.worth, edf)
         # Penalties come from a finite set; once a choice recurs, it is kept.
         settled = len(tried) > 1 and tried[-1] in tried[:-1]

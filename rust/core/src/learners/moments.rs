@@ -15,6 +15,8 @@ use crate::terms::columns::ColumnBlocks;
 
 /// Rows expanded at a time: they are still in cache when they are multiplied.
 pub(crate) const TILE: usize = 64;
+/// Rows, from which it is plain that no column is mostly one value.
+pub(crate) const PLAIN: usize = 16;
 /// Rows of one block given to a thread at a time.
 const PIECE: usize = 1024;
 
@@ -88,8 +90,8 @@ impl<'a> Sums<'a> {
         self.block.support.resize(1 + compared + classes, 0.0);
         let (counted, rest) = self.block.support.split_at_mut(1);
         let (columns, classes) = rest.split_at_mut(compared);
-        // Columns of measurements never meet the shift. If a tile of rows shows that, none is rare here.
-        if counted[0] >= TILE as f64 && columns[1..].iter().all(|own| *own == counted[0]) {
+        // Columns of measurements never meet the shift. If the first rows show that, none is rare here.
+        if counted[0] >= PLAIN as f64 && columns[1..].iter().all(|own| *own == counted[0]) {
             let has_constant = columns[0] > 0.0;
             columns[usize::from(!has_constant)..].iter_mut().for_each(|own| *own += count as f64);
         } else {

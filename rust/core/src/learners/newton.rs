@@ -11,7 +11,7 @@ use crate::base::threads;
 use crate::data::frame::Rows;
 use crate::families::loss::{Expander, Loss, TALLIES, Tally};
 use crate::kernels::linalg::{add_product, add_scaled, dot, mirror, panels, solve_definite, vectorised};
-use crate::learners::moments::{Block, Sums, TILE};
+use crate::learners::moments::{Block, PLAIN, Sums, TILE};
 use crate::learners::multipliers::{Law, Multipliers};
 use crate::learners::optimum::{Quadratic, minimise};
 use crate::learners::replicas::Replicas;
@@ -223,17 +223,23 @@ impl<'a> Tile<'a> {
     fn expand(rows: Rows<'a>, first: usize, settings: &Settings, around: &[f64], threads: usize) -> Self {
         let (expander, edges) = (Expander::at(settings.loss, around), settings.edges);
         let size = expander.size(&rows);
-        let (moments, tally) = (vec![0.0; size * size], Tally::default());
+        let (moments, tally) = (Vec::new(), Tally::default());
         let mut tile = Self { rows, first, pieces: Vec::new(), size, working: Vec::new(), moments, tally };
         let (mut start, mut next) = (0, edges.partition_point(|&edge| edge <= first));
         while start < rows.count() {
             let end = edges.get(next).map_or(rows.count(), |edge| rows.count().min(edge - first));
             let mut sums = Sums::new(expander, size, threads);
             sums.add(&rows, start..end);
-            add_scaled(&mut tile.moments, 1.0, &sums.block.matrix);
+            if start == 0 {
+                tile.moments = sums.block.matrix.clone();
+            } else {
+                add_scaled(&mut tile.moments, 1.0, &sums.block.matrix);
+            }
             tile.tally = tile.tally.followed_by(sums.block.tally, 1.0);
             if !edges.is_empty() {
-                (start..end).step_by(TILE).for_each(|at| sums.add_support(&rows, at..end.min(at + TILE)));
+                let rest = end.min(start + PLAIN);
+                sums.add_support(&rows, start..rest);
+                (rest..end).step_by(TILE).for_each(|at| sums.add_support(&rows, at..end.min(at + TILE)));
                 tile.pieces.push((next - 1, sums.block));
             }
             if start == 0 {
