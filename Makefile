@@ -36,6 +36,8 @@ bench: .venv/bench.done build
 
 studies: .venv/bench.done build
 	$(SCRIPT) benches/calibration.py $(if $(DATA),--data $(DATA))
+	for study in dependence gaps convergence intervals; do \
+	  $(SCRIPT) benches/$$study.py $(if $(DATA),--data $(DATA)) || exit; done
 	$(SCRIPT) benches/resuming.py
 	$(if $(DATA),$(SCRIPT) benches/accuracy.py $(DATA))
 

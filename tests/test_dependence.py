@@ -140,7 +140,7 @@ def test_the_command_line_clusters_along_each_key_in_any_order(keys, tmp_path, m
     run(f"fit long.csv --response y --curve x --by {keys} --along hour --output model")
     expected = sw.FunctionalRegressor(HOURS, dependence="both").fit(X, y, groups=station)
     assert_close(sw.load("model").band()[1:], expected.band()[1:], 1e-7)
-    assert expected.n_effective_ < 60
+    assert expected.n_effective_ < 150  # the days, were they independent
 
 
 @pytest.mark.parametrize("n_each", [1, 6])

@@ -101,12 +101,17 @@ def test_each_reading_of_their_ends_works(kind):
         model, expected = kind(gaps=gaps, random_state=0).fit(X, y), kind(random_state=0).fit(plain, y)
         assert_close(model.predict_interval(X), expected.predict_interval(plain), 1e-7)
     model = kind(grid=HOURS, gaps="model").fit(X, y)
-    assert np.std(model.predict(days(500, 5)[0] + 2) - days(500, 5)[0] @ DAILY) < 0.12
+    new = days(500, 5)[0]
+    errors = [
+        np.std(own.predict(new + 2) - new @ DAILY)
+        for own in (model, kind(grid=HOURS, gaps="interpolate").fit(X, y))
+    ]
+    assert errors[0] < min(errors[1], 0.25 * np.std(new @ DAILY))
 
 
 def test_the_command_line_asks_what_ends_mean_but_not_of_scattered_readings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (X, lengths), y = stays(400), days(400)[1]
+    X, y = stays(400)[0], days(400)[1]
     row, hour = np.nonzero(~np.isnan(X))
     table = pd.DataFrame({"id": row, "hour": hour, "x": X[row, hour], "y": y[row]})
     table.to_csv("even.csv", index=False)
@@ -155,17 +160,24 @@ def test_an_effect_that_the_curves_cannot_tell_is_refused_or_held(kind, wobble):
         X, X @ slope / 200 + np.random.default_rng(1).normal(0, 0.3, 1000)
     )
     for start, truth in (0, 0.632), (0.5, 0.239):
-        if wobble < 0.05:
+        if wobble < 0.005:
             with pytest.raises(ValueError, match="cannot tell the effect"):
                 model.effect(start, 1)
         else:
             assert study.holds(model.effect(start, 1), truth)
 
 
-@pytest.mark.parametrize("value", [0.0, np.nan])
-def test_nor_has_a_stretch_that_is_constant_or_never_read(value):
+def test_the_effect_of_a_stretch_that_is_never_read_is_held():
     X, y = days(2000)
-    X[:, 6:18] = value
+    y += 0.05 * X[:, 8:16].sum(1)
+    X[:, 6:18] = np.nan
+    truth = np.trapezoid(DAILY[8:16] + 0.05)
+    assert study.holds(sw.FunctionalRegressor(HOURS).fit(X, y).effect(8, 15), truth)
+
+
+def test_that_of_a_constant_stretch_is_refused():
+    X, y = days(2000)
+    X[:, 6:18] = 0
     model = feed(sw.FunctionalRegressor(HOURS), X, y, 500)
     with pytest.raises(ValueError, match="cannot tell the effect"):
         model.effect(8, 15)

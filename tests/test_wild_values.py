@@ -1,4 +1,4 @@
-"""A wild value is refused by its row, or dropped and counted. Heavy tails and changes of level are learned."""
+"""A wild value is refused by its row, or dropped and counted. Real tails and changes of level stay."""
 
 import pickle
 from functools import partial

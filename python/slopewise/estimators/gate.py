@@ -222,7 +222,7 @@ class Gate:
         self, state: Learned, chunk: Chunk, numbers: np.ndarray, findings: _Findings
     ) -> Passage[Learned]:
         held, is_suspect = self.opening or self.waiting, ~np.isnan(findings.values)
-        is_opening = bool(self.opening or not numbers[0]) and len(numbers) < OPENING
+        is_opening = bool(self.opening or not (held or numbers[0])) and len(numbers) < OPENING
         if not (is_opening or is_suspect.any()):
             return Passage(
                 replace(self, usual=findings.usual, streak=0, opening=None, waiting=None), state, []

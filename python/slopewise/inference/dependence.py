@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.inference.runs import NOTABLE, Runs, measured
+from slopewise.inference.runs import FEWEST_RUNS, NOTABLE, Runs, measured
 from slopewise.learners.clusters import Clusters
 from slopewise.learners.sums import Sums
 from slopewise.smoothing.equations import Response, Worth
@@ -162,6 +162,8 @@ class Dependence:
             # The heavy rows are the precise ones, so Kish's count is too low.
             return self.copies * max(runs.ratio, kish_share)
         # Copies that are neighbours look like a series that dies out slowly, and so like more than they are.
+        if self.copies > NOTABLE and self.counts.distinct < 3 * FEWEST_RUNS and not ways[0].are_groups:
+            return self.copies
         return effect if effect > self.copies * min(self.copies, 2) else self.copies
 
     def _design_effects(self, ways: list[Way]) -> dict[str, float]:

@@ -50,8 +50,12 @@ def design_effect(blocks: Blocks, design: Design, centring: np.ndarray, threads:
     effects = []
     for whitener, expected, count in Smoother(sums, design, centring, threads).directions.values():
         whitened = scores @ whitener
-        if not is_tied:  # whatever form the drift takes, it runs mostly along the fitted slope
-            along = np.linalg.qr(whitener.T @ sums.matrix[:size, complete])[0]
-            whitened -= whitened @ along @ along.T
-        effects.append(measured(whitened, used, variance * expected, count).design_effect)
+        # Whatever form the drift takes, it runs mostly along the fitted slope; also within ties, if rounding
+        # or a threshold made them after the sort.
+        along = np.linalg.qr(whitener.T @ sums.matrix[:size, complete])[0]
+        across, whole = (
+            measured(own, used, variance * expected, count).design_effect
+            for own in (whitened - whitened @ along @ along.T, whitened)
+        )
+        effects.append(whole if is_tied and (across > 1 or count < 2) else across)
     return max(effects, default=1.0)
