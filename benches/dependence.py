@@ -112,6 +112,21 @@ def white_errors(data):
             yield f"curves at {correlation}, noise {noise}", partial(white_errors_trial, correlation, noise)
 
 
+def wandering_trial(kind, n_rows, correlation, rng):
+    X, y = (autoregressive(own, correlation) for own in simulate(n_rows, "zero", 0.5, rng))
+    model = kind(GRID, domain=(0, 1), random_state=0).fit(X, y)
+    is_refused = model.n_effective_ < 5.5
+    return {"no interval": is_refused, "rejects": not is_refused and model.test().p_value < 0.05}
+
+
+def wandering(data):
+    """Curves and errors that are nearly random walks, and have nothing to do with each other."""
+    for n_rows, correlation in (20, 0.95), (60, 0.99), (365, 0.97), (365, 0.99), (365, 0.999), (3000, 0.9999):
+        worth = n_rows * (1 - correlation**2) / (1 + correlation**2)
+        trial = partial(wandering_trial, sw.FunctionalRegressor, n_rows, correlation)
+        yield f"{n_rows} rows at {correlation}, worth {worth:.2g}", trial
+
+
 def cases_trial(kind, n_subjects, n_each, rng):
     subjects = np.arange(n_subjects).repeat(n_each)
     model = kind(GRID, domain=(0, 1), random_state=0).fit(
@@ -241,4 +256,6 @@ def beijing(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [serial, losses, white_errors, sorted_rows, crossed, weights, covariates, beijing])
+    main(
+        __doc__, [serial, losses, white_errors, wandering, sorted_rows, crossed, weights, covariates, beijing]
+    )

@@ -30,15 +30,20 @@ def judged(model, truth, term=None):
     }
 
 
-def averaged(trial, runs, jobs=1):
-    """The mean of each figure that ``trial(rng)`` returns."""
+def averaged(trial, runs, jobs=1, may_refuse=False):
+    """The mean of each figure that ``trial(rng)`` returns; and the share of runs with rows worth too few."""
 
     def quietly(run):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return trial(np.random.default_rng([7, run]))
+            try:
+                return trial(np.random.default_rng([7, run]))
+            except ValueError as error:
+                if not (may_refuse and "are worth" in str(error)):
+                    raise
 
-    found = Parallel(jobs)(delayed(quietly)(run) for run in range(runs))
-    return {name: np.mean([own[name] for own in found], 0) for name in found[0]}
+    found = [own for own in Parallel(jobs)(delayed(quietly)(run) for run in range(runs)) if own]
+    refused = {"refused": 1 - len(found) / runs} if len(found) < runs else {}
+    return {name: np.mean([own[name] for own in found], 0) for name in found[0]} | refused
 
 
 def main(description, studies):
@@ -54,6 +59,6 @@ def main(description, studies):
         if study.__name__ in options.studies or not options.studies:
             for label, trial in study(options.data):
                 if options.only in label:
-                    figures = averaged(trial, options.runs, options.jobs)
+                    figures = averaged(trial, options.runs, options.jobs, may_refuse=True)
                     cells = (f"{name} {np.round(value, 3)}" for name, value in figures.items())
                     print(f"{label:48}", "  ".join(cells), flush=True)

@@ -183,6 +183,20 @@ def test_rows_that_are_worth_fewer_than_six_get_no_interval():
 
 
 @both
+@pytest.mark.parametrize(("n_rows", "correlation"), [(60, 0.99), (365, 0.999)])
+def test_random_walks_are_not_regressed_on_each_other(kind, n_rows, correlation):
+    figures = averaged(partial(study.wandering_trial, kind, n_rows, correlation), 30)
+    assert figures["no interval"] > 0.6
+    assert figures["rejects"] < 0.2
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_ten_independent_rows_are_never_taken_for_fewer(loss):
+    for seed in range(60):
+        assert sw.FunctionalRegressor(loss=loss).fit(*days(10, seed)).n_effective_ == 10
+
+
+@both
 def test_unequal_weights_count_as_kish_says_unless_they_are_precisions(kind):
     sampling, precisions = (averaged(partial(study.weights_trial, kind, own), 30) for own in (False, True))
     assert_honest(sampling)

@@ -55,7 +55,7 @@ class Covariance:
     def _level_wanders(self) -> bool:
         """Whether the mean residual calls for longer runs than the slopes do."""
         for way in self.dependence.ways:
-            residuals = way.clusters.row(0) @ way.clusters.contrast(
+            residuals = way.clusters.totals @ way.clusters.contrast(
                 self.centre.coefficients, self.centre.column
             )
             if joining(residuals, way.clusters, 1)[0] > way.length:

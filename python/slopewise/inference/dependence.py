@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.inference.runs import FEWEST_RUNS, NOTABLE, Runs, measured
+from slopewise.inference.runs import FEWEST_RUNS, NOTABLE, Runs, measured, wandering_effect
 from slopewise.learners.clusters import Clusters
 from slopewise.learners.sums import Sums
 from slopewise.smoothing.equations import Response, Worth
@@ -39,11 +39,12 @@ def are_enough(n_clusters: float) -> bool:
 
 
 class Way(NamedTuple):
-    """Clusters, with the runs that each term's scores call for."""
+    """Clusters, with the runs that each term's scores call for, and each curve's ``wandering`` effect."""
 
     clusters: Clusters
     terms: dict[str, Runs]
     are_groups: bool
+    wandering: dict[str, float]
 
     @property
     def length(self) -> int:
@@ -59,7 +60,7 @@ class Way(NamedTuple):
     def design_effect_of(self, name: str) -> float:
         runs = self.terms[name]
         if not self.are_groups:
-            return runs.design_effect
+            return max(runs.design_effect, self.wandering.get(name, 1.0))
         return runs.ratio if runs.ratio > (1 if runs.is_evident else NOTABLE) else 1.0
 
     @property
@@ -131,8 +132,18 @@ class Dependence:
                 )
                 for name, (whitener, size, count) in self.smoother.directions.items()
             }
-            ways.append(Way(clusters, terms, place < self.counts.n_groupings))
+            wandering = {} if is_exact else self._wandering(clusters, scores)
+            ways.append(Way(clusters, terms, place < self.counts.n_groupings, wandering))
         return ways
+
+    def _wandering(self, clusters: Clusters, scores: np.ndarray) -> dict[str, float]:
+        if clusters.n_serial < len(clusters) or not len(self.smoother.constants):
+            return {}
+        totals = clusters.totals
+        return {
+            name: wandering_effect(totals[:, block.columns], scores[:, :1], totals[:, 0], self.n_rows)
+            for name, block in self.smoother.blocks.items()
+        }
 
     def _judged(self, ways: list[Way]) -> tuple[list[Way], list[Way]]:
         """The ways to resample, the strongest first; and those that matter, but have too few clusters."""
@@ -162,7 +173,8 @@ class Dependence:
             # The heavy rows are the precise ones, so Kish's count is too low.
             return self.copies * max(runs.ratio, kish_share)
         # Copies that are neighbours look like a series that dies out slowly, and so like more than they are.
-        if self.copies > NOTABLE and self.counts.distinct < 3 * FEWEST_RUNS and not ways[0].are_groups:
+        are_few_copied = self.copies > NOTABLE and self.counts.distinct < 3 * FEWEST_RUNS
+        if not ways[0].are_groups and (are_few_copied or self.counts.effective < 1.5 * FEWEST_RUNS):
             return self.copies
         return effect if effect > self.copies * min(self.copies, 2) else self.copies
 
@@ -203,7 +215,10 @@ class Dependence:
             )
             for own in (bold, wary)
         )
-        return bool(bold_errors.sum() < wary_errors.sum() / 2)
+        # Among series that wander, the more flexible a fit, the better it predicts left-out runs by chance.
+        wanders = max(way.wandering.values(), default=1) > 1
+        factor = np.clip(wanders * (self.smoother.total_edf(bold.penalties) / 5) ** 2, 2, 12)
+        return bool(factor * bold_errors.sum() < wary_errors.sum())
 
     def _settled(self) -> _Trial:
         bold = self._refined(_Trial(self._none, self._naive_penalties, self._shown_by(self._naive_fit)))
@@ -240,7 +255,7 @@ class Dependence:
     @property
     def lasting_effect(self) -> float:
         """The design effect for a model file to remember."""
-        clusters, terms, _ = self.ways[0]
+        clusters, terms, *_ = self.ways[0]
         if clusters.seen < 1:
             return self.counts.earlier_effect
         return max((runs.ratio for runs in terms.values() if runs.ratio > np.sqrt(NOTABLE)), default=1.0)
@@ -252,8 +267,9 @@ class Dependence:
 
     @property
     def unseen(self) -> float:
-        """The factor of the variance that clusters miss, if copies lie apart or blocks were halved."""
+        """The factor of the variance that clusters miss, of copies apart, halved blocks or slow wandering."""
         only_groups = len(self._all_ways) == self.counts.n_groupings
         known = max(1.0 if only_groups else self.copies, self._remembered(self.ways[0]))
+        known = max([known, *self.ways[0].wandering.values()])
         shown = max((runs.ratio for runs in self.ways[0].terms.values()), default=1.0)
         return max(known / max(shown, 1 / known), 1.0) if known > 1.1 else 1.0

@@ -25,7 +25,7 @@ class Level(NamedTuple):
 
     @classmethod
     def of(cls, clusters: Clusters, centre: Centre, dispersion: float) -> Self:
-        totals = clusters.row(0)
+        totals = clusters.totals
         residuals = totals @ clusters.contrast(centre.coefficients, centre.column)
         length, hidden = joining(residuals, clusters, 1)
         totals, residuals = clusters.summed(totals, length), clusters.summed(residuals, length)
@@ -61,13 +61,13 @@ def wandering_share(clusters: Clusters, centre: Centre) -> float:
         clusters.contrast(centre.coefficients, centre.column),
         clusters.in_runs(max(len(clusters) // FEWEST_RUNS, 1)),
     )
-    totals = runs.row(0)
+    totals = runs.totals
     return float(np.sum((totals @ contrast) ** 2 / totals[:, 0]) / (runs.times(contrast) @ contrast).sum())
 
 
 def period_of(clusters: Clusters, centre: Centre) -> float | None:
     """The residuals' period as a share of the stream: infinite if they drift, and ``None`` if neither."""
-    totals = clusters.row(0)[len(clusters) - clusters.n_serial :]
+    totals = clusters.totals[len(clusters) - clusters.n_serial :]
     if len(totals) < FEWEST_FOR_DRIFT or not (totals[:, 0] > 0).all():
         return None
     residuals = totals @ clusters.contrast(centre.coefficients, centre.column) / np.sqrt(totals[:, 0])

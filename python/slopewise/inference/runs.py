@@ -87,3 +87,25 @@ def measured(scores: np.ndarray, clusters: Clusters, expected: float, rank: floa
         error = min(error, np.sqrt(2 / (clusters.count * rank)))
     is_evident = hidden > 1 or abs(shown - 1) > 3 * error
     return Runs(length, hidden * ratio / shown if shown else 1.0, float(ratio), bool(is_evident))
+
+
+def _turns(totals: np.ndarray, weights: np.ndarray, n_rows: float) -> float:
+    """n (1 - ρ) for an AR(1) series, from von Neumann's ratio of the means of its stretches."""
+    means = totals / weights[:, None]
+    means -= weights @ means / weights.sum()
+    steps, total = np.square(np.diff(means, axis=0)).sum(), np.square(means).sum()
+    smoothing = (2 + (len(means) / n_rows) ** 2) / 3  # of steps, by taking means
+    return len(means) * steps / (2 * total * smoothing) if total > 0 else np.inf
+
+
+def wandering_effect(
+    features: np.ndarray, residuals: np.ndarray, weights: np.ndarray, n_rows: float
+) -> float:
+    """The design effect where features and residuals both wander too slowly for any runs to show it; or 1.
+
+    Each has a row of totals for each stretch. Such series turn a few times by their centring alone.
+    """
+    if len(weights) < 2 * FEWEST_RUNS or kish_count(weights) < len(weights) / 2 or not weights.all():
+        return 1.0
+    turns = (_turns(features, weights, n_rows) + _turns(residuals, weights, n_rows)) / 2
+    return n_rows / max(turns - 3, 1) if turns < min(2.5 * FEWEST_RUNS, len(weights) / 3) else 1.0

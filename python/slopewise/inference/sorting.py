@@ -29,7 +29,7 @@ def design_effect(blocks: Blocks, design: Design, centring: np.ndarray, threads:
     complete = size + np.flatnonzero(np.isfinite(sums.matrix.diagonal()[size:]))
     if not design.intercept or not len(complete):
         return 1.0
-    totals = clusters.row(0)
+    totals = clusters.totals
     scale = np.sqrt(sums.matrix.diagonal()[complete] / sums.tally.weight).clip(1e-150)
     means = totals[:, complete] / totals[:, :1] / scale
     squares = (

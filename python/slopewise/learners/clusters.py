@@ -70,6 +70,11 @@ class Clusters:
         """Each cluster's products of one column with all."""
         return np.array([matrix[column] for matrix in self.matrices]) * self.left[:, None]
 
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """Each cluster's weighted sum of each column, if the first is the intercept's."""
+        return self.row(0)
+
     def run_starts(self, length: int) -> np.ndarray:
         """The first cluster of each run, if stretches are joined about ``length`` at a time."""
         if length == 1 or not self.n_serial:
