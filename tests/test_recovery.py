@@ -94,7 +94,7 @@ def test_a_fit_that_runs_out_of_rounds_says_so(monkeypatch):
         sw.FunctionalClassifier().fit(X, y > 0)
 
 
-@pytest.mark.parametrize(("n_rows", "strength"), [(40, 20), (100, 20), (100, 50)])
+@pytest.mark.parametrize(("n_rows", "strength"), [(40, 20), (100, 20), (100, 50), (300, 100)])
 def test_effects_hold_near_separation_and_the_test_still_sees_them(n_rows, strength):
     figures = averaged(partial(study.separation_trial, sw.FunctionalClassifier, n_rows, strength), 40)
     assert figures["effect covered"] >= 0.85

@@ -102,6 +102,7 @@ class Family(Protocol):
     takes_exposure: bool = False
     resists_outliers: bool = False  # a wild y does no harm, and is not refused
     has_response_limits: bool = False  # ``response_limits`` holds for it
+    can_separate: bool = False  # the loss may fall for ever as the coefficients grow
     has_additive_noise: bool = True  # ``noise`` gives residuals, whose size may follow the features
     lowest: float = -MAX_MAGNITUDE
     below_lowest: str = "the loss does not allow it"

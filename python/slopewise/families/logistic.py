@@ -20,6 +20,7 @@ class Logistic(Family):
 
     name = "logistic"
     has_link = True
+    can_separate = True
     resists_outliers = True
 
     @property

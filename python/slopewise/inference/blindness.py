@@ -12,6 +12,7 @@ from slopewise.terms.penalty import Penalties, Penalty
 
 FAINT = 1e-4  # of the curves' variation. A fit that is smoothed more could still have seen a larger share.
 MOST_UNSEEN = 0.1  # of the variance that a smooth slope would give a quantity
+SLIGHT = 3e-3  # a share below which the bands' own room for bias takes over
 
 
 @tagged("blindness")
@@ -19,12 +20,14 @@ MOST_UNSEEN = 0.1  # of the variance that a smooth slope would give a quantity
 class Blindness:
     """The ``prior`` covariance of a smooth slope's coefficients, and the part of it that stays ``unseen``.
 
-    Times ``scale``, the prior is as wide as the one that bands are built with.
+    Times ``scale``, the prior is as wide as the one that bands are built with. Near separation the fit rests
+    on a small ``curved_share`` of the rows, which hardly vary along the slope although the curves do.
     """
 
     prior: np.ndarray
     unseen: np.ndarray
     scale: float
+    curved_share: float
 
     @classmethod
     def of(cls, smoother: Smoother, weak: Penalties, dispersion: float, place: slice) -> Self | None:
@@ -35,14 +38,15 @@ class Blindness:
         weights, lift = smoother.weights(faint), smoother.lift[place]
         shrunk = solve(smoother.reduced + np.diag(weights), lift.T) * np.sqrt(weights)[:, None]
         scale = dispersion * max(faint[names[0]].strength, 1e-14) / max(weak[names[0]].strength, 1e-14)
-        return cls(lift / weights @ lift.T, shrunk.T @ shrunk, scale)
+        return cls(lift / weights @ lift.T, shrunk.T @ shrunk, scale, smoother.curved_share)
 
     def unseen_variances(self, contrast: Contrast, what: str) -> np.ndarray:
         """What the quantities' variances lack. Refuses them if the data tells too little."""
         prior, unseen = ((contrast @ (contrast @ own).T).diagonal() for own in (self.prior, self.unseen))
-        if (unseen > MOST_UNSEEN * prior).any():
+        shares = unseen.clip(0) / prior.clip(1e-300)
+        if (shares > MOST_UNSEEN / max(np.sqrt(self.curved_share), 0.2)).any():
             raise ValueError(
                 f"the data cannot tell {what}: the curves never rise there alone, as when their total is "
                 "fixed or a stretch is constant"
             )
-        return self.scale * unseen.clip(0)
+        return self.scale * unseen * shares / (shares + SLIGHT * self.curved_share**2)

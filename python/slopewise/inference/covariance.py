@@ -140,13 +140,30 @@ class Covariance:
         sizes = [np.vdot(own @ self.system.matrix, own) for own in (factor, self._model)]
         return self._model * np.sqrt(sizes[0] / sizes[1])
 
+    @cached_property
+    def _scarcity(self) -> float:
+        """Near 1 if few rows tell for each degree of freedom, and near 0 if many do."""
+        telling = self.smoother.curved_share * self.dependence.n_effective
+        return 1 / (1 + (telling / (TELLING * self.edf)) ** 4)
+
+    @cached_property
+    def _shortfall(self) -> np.ndarray:
+        """How far the expansion may fall short of the optimum, as classes come to separate.
+
+        Curvature dies away as all log-odds grow together, so far larger ones fit almost as well.
+        """
+        dependence = self.dependence
+        if not dependence.sums.family.can_separate:
+            return np.zeros(len(self.smoother.gram))
+        estimate = self.smoother.solve(dependence.response.cross, dependence.penalties)
+        return self._scarcity * (1 - self.smoother.curved_share) ** 8 * estimate / 2
+
     def _raised_to_model(self, factor: np.ndarray) -> np.ndarray:
         """Near separation or at a far quantile, the few rows that tell are fitted too well to vary.
 
         The fewer they are for each degree of freedom, the more of any shortfall from the model's is added.
         """
-        telling = self.smoother.curved_share * self.dependence.n_effective
-        share = 1 / (1 + (telling / (TELLING * self.edf)) ** 4)
+        share = self._scarcity
         if not self.dependence.response.known_dispersion or share < 0.01:
             return factor
         model = self._model * np.sqrt(self.dispersion * self.dependence.design_effect)
@@ -194,10 +211,12 @@ class Covariance:
             factor, replicas = self._pooled(factor), None
         if not (at_zero and dependence.sums.family.has_link):
             factor = self._raised_to_model(factor)
+            if self._shortfall.any():
+                factor = np.vstack([factor, self._shortfall])
         dofs = np.full(size, float(dof))
         if len(self.local):
             factor = self._with_local(factor)
             dofs[self.local] = min(dof, self._level[0].dof if self._level else dof)
         factor *= np.sqrt(counts.inflation)
         shape = Deferred(lambda: steady_factor(self._model))
-        return Uncertainty(self.centre.coefficients, factor, dofs, shape, replicas)
+        return Uncertainty(self.centre.coefficients + self._shortfall, factor, dofs, shape, replicas)
