@@ -41,10 +41,20 @@ def test_uneven_weights_under_a_short_half_life_do_not_blow_them_up():
     assert np.ptp(model.predict_interval(X[500:]), axis=1).mean() < 2 * 3.92 * 0.3
 
 
-def test_they_hold_on_adelaides_hot_days(real_data):
-    assert (
-        averaged(dict(study.adelaide(real_data))["exact, Adelaide, other weeks"], 3)["days above 33 °C"] > 0.9
-    )
+@pytest.mark.parametrize("kind", study.KINDS.values(), ids=study.KINDS)
+@pytest.mark.parametrize("rise", [-1, 1])
+def test_they_hold_for_later_rows_whether_or_not_a_trend_goes_on(kind, rise):
+    X, y = days(3000)
+    model = kind().fit(X[:2000], y[:2000] + rise * np.arange(2000) / 2000)
+    for level in np.arange(2000, 3000) / 2000, 0.5:
+        assert inside(model.predict_interval(X[2000:]), y[2000:] + rise * level).mean() > 0.95
+    assert np.ptp(model.predict_interval(X[2000:]), axis=1).mean() < 3.5
+
+
+@pytest.mark.parametrize("tried_on", ["other weeks", "later years"])
+def test_they_hold_on_adelaides_hot_days(tried_on, real_data):
+    trial = dict(study.adelaide(real_data))[f"exact, Adelaide, {tried_on}"]
+    assert averaged(trial, 3)["days above 33 °C"] > 0.9
 
 
 @pytest.mark.parametrize("as_dummies", [False, True])

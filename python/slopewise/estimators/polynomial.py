@@ -164,8 +164,10 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         level = limits.fraction("level", level)
         results, source, predictions = self._predict(X)
         with threads.serial_blas:
-            sizes = results.noise_sizes(source, self._linear_results(), threads.count(self.n_jobs))
-        return predictions[:, None] + np.outer(sizes, results.error_limits(level))
+            linear = self._linear_results()
+            sizes = results.noise_sizes(source, linear, threads.count(self.n_jobs))
+        errors = np.outer(sizes, results.error_limits(level)) + linear.responses[0].worth.get().allowance
+        return predictions[:, None] + errors
 
     def component(
         self, order: int, term: str | Sequence[str] | None = None, at: Any = None, about: str = "zero"

@@ -10,7 +10,7 @@ from slopewise.inference.blindness import Blindness
 from slopewise.inference.covariance import Covariance
 from slopewise.inference.dependence import FEWEST_CLUSTERS, Counts, Dependence, Way, are_enough
 from slopewise.inference.intervals import Uncertainty, steady_factor
-from slopewise.inference.level import period_of, wandering_share
+from slopewise.inference.level import heading_of, period_of, wandering_share
 from slopewise.inference.results import Goodness, RowsWorth
 from slopewise.learners.base import Learner, Replicas
 from slopewise.learners.clusters import Centre
@@ -185,7 +185,7 @@ class SmoothedFit:
 
     @cached_property
     def worth(self) -> RowsWorth:
-        ways, period, wandering = self.dependence.ways, None, 0.0
+        ways, period, wandering, heading = self.dependence.ways, None, 0.0, 0.0
         resampling = "jackknife over " + " and ".join(map(_describe, ways))
         if self.replicas and self._covariance.uses_replicas:
             resampling = f"{len(self.replicas.draws)} bootstrap replicas"
@@ -193,8 +193,10 @@ class SmoothedFit:
             centre = PenalisedSystem(self.smoother, self.penalties).centre(self.response.cross, self.column)
             if share := period_of(serial, centre):
                 period, wandering = share * self.counts.rows, wandering_share(serial, centre)
+            if share == np.inf and not self.sums.family.has_link:
+                heading = heading_of(serial, centre)
         unjudged = tuple(len(way.clusters) for way in self.dependence.unjudged)
-        return RowsWorth(self.dependence.n_effective, resampling, period, wandering, unjudged)
+        return RowsWorth(self.dependence.n_effective, resampling, period, wandering, heading, unjudged)
 
     @cached_property
     def _covariance(self) -> Covariance:

@@ -65,6 +65,17 @@ def wandering_share(clusters: Clusters, centre: Centre) -> float:
     return float(np.sum((totals @ contrast) ** 2 / totals[:, 0]) / (runs.times(contrast) @ contrast).sum())
 
 
+def heading_of(clusters: Clusters, centre: Centre) -> float:
+    """Where a straight trend in the residuals leads, half the stream's length on; 0 if it may be chance."""
+    runs = clusters.in_runs(max(len(clusters) // FEWEST_RUNS, 1))
+    means = runs.totals @ runs.contrast(centre.coefficients, centre.column) / runs.totals[:, 0]
+    times = np.cumsum(runs.shares) - (runs.shares + 1) / 2
+    slope = runs.shares @ (times * means) / (runs.shares @ times**2)
+    left = means - runs.shares @ means - slope * times
+    variance = (runs.shares @ left**2) / (runs.shares @ times**2) / max(runs.count - 2, 1)
+    return float(slope - 4 * variance / slope) if slope**2 > 4 * variance else 0.0
+
+
 def period_of(clusters: Clusters, centre: Centre) -> float | None:
     """The residuals' period as a share of the stream: infinite if they drift, and ``None`` if neither."""
     totals = clusters.totals[len(clusters) - clusters.n_serial :]

@@ -47,7 +47,8 @@ def mean_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:
 
 def _limits_of(results: Results, number: int, rows: NewRows, tail: float) -> np.ndarray:
     response, centred = results.responses[number], rows.features - results.feature_centring
-    refuse_if_worthless(response.worth.get().n_rows, results.n_rows)
+    worth = response.worth.get()
+    refuse_if_worthless(worth.n_rows, results.n_rows)
     noise, unknown = response.noise.get(), rows.unknown[:, number]
 
     def stretches() -> np.ndarray:
@@ -61,7 +62,7 @@ def _limits_of(results: Results, number: int, rows: NewRows, tail: float) -> np.
     forecast = Forecast(
         centred @ response.coefficients + results.levels[number] + rows.offsets, stretches, errors
     )
-    return results.family.response_limits(forecast, noise.values, noise.worth, tail)
+    return results.family.response_limits(forecast, noise.values, noise.worth, tail) + worth.allowance
 
 
 def response_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:

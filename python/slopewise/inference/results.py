@@ -43,15 +43,21 @@ class RowsWorth:
     """So many independent rows, and a few words on the ``resampling``.
 
     Residuals cycle with a ``period`` in rows, which is infinite if they drift; the share ``wandering`` of
-    their variance then lies between long runs. ``unjudged`` counts the groups of any grouping that matters,
-    but has too few of them to resample.
+    their variance then lies between long runs, and a trend in them has this ``heading``. ``unjudged`` counts
+    the groups of any grouping that matters, but has too few of them to resample.
     """
 
     n_rows: float
     resampling: str
     period: float | None = None
     wandering: float = 0.0
+    heading: float = 0.0
     unjudged: tuple[int, ...] = ()
+
+    @property
+    def allowance(self) -> np.ndarray:
+        """Added to the limits of a new response, since the trend may go on, or may not."""
+        return np.sort([self.heading, 0])
 
 
 @tagged("results.term")
