@@ -48,7 +48,8 @@ def test_every_loss_allows_for_them(loss):
     figures = averaged(partial(study.loss_trial, "exact", loss, study.ROWS["30 subjects x 30"], "zero"), 20)
     assert_honest(figures)
     assert figures["rejects"] <= 0.2
-    assert figures["worth"] < 200
+    assert figures["worth"] < 90
+    assert figures["mean"] < 0.99
 
 
 @both

@@ -70,7 +70,9 @@ class Opening:
             statistics = opening._started(opening._blocks, centring, around, self._order)
             sums = statistics.patterns[0].learner.sums
             assert sums
-            return Solution(statistics, self.design, fixed, self.threads).fits[0].worth_to_smoother, sums
+            point = None if family.is_least_squares else around.points[:-2]
+            solution = Solution(statistics, self.design, fixed, self.threads, expanded_at=point)
+            return solution.fits[0].worth_to_smoother, sums
 
         return optimum(batch, self.design, self.family, fixed, appraise)
 

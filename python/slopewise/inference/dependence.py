@@ -84,7 +84,8 @@ class Dependence:
     """Weights count through Kish's formula, repeats through the sample, and the rest through the clusters.
 
     An overfitted slope absorbs dependence, and a missing one mimics it. So design effects are measured both
-    from no slope and from the fit to independent rows, and each is refined by refitting.
+    from no slope and from the fit to independent rows, and each is refined by refitting. A
+    family's own dispersion is that at the coefficients which its loss was ``expanded_at``.
     """
 
     def __init__(
@@ -95,6 +96,7 @@ class Dependence:
         column: int,
         counts: Counts,
         fixed: Penalties,
+        expanded_at: np.ndarray | None = None,
     ) -> None:
         self.sums, self.smoother, self.column, self.counts, self.fixed = sums, smoother, column, counts, fixed
         self.n_rows = min(sums.tally.effective_rows, counts.effective)
@@ -104,6 +106,7 @@ class Dependence:
         self._none = dict.fromkeys(smoother.directions, self.copies)
         self._naive_penalties = smoother.choose(self._response(self._none), fixed)
         self._naive_fit = smoother.solve(self._as_independent.cross, self._naive_penalties)
+        self._expanded_at = self._naive_fit if expanded_at is None else expanded_at
         self.design_effects, self.penalties, ways_shown = self._settled()
         self.ways, self.unjudged = self._judged(ways_shown)
 
@@ -120,8 +123,9 @@ class Dependence:
         response, gram = self._as_independent, self.smoother.gram
         dispersion = response.dispersion(gram, coefficients, self.n_rows)
         if response.known_dispersion:  # what these coefficients miss adds to it
-            missed = self._naive_fit - coefficients
-            dispersion += missed @ gram @ missed / self.n_rows
+            change = coefficients - self._expanded_at
+            added = change @ (gram @ (coefficients + self._expanded_at) - 2 * response.cross) / self.n_rows
+            dispersion = max(dispersion + added, dispersion / 4)
         is_exact = dispersion * self.n_rows <= 1e-12 * self._as_independent.total
         ways = []
         for place, clusters in enumerate(self._all_ways):

@@ -129,10 +129,13 @@ class SmoothedFit:
         counts: Counts,
         fixed: Penalties,
         converged: Penalties | None,
+        expanded_at: np.ndarray | None,
     ) -> None:
         self.sums, self.smoother, self.column, self.counts, self.fixed = sums, smoother, column, counts, fixed
         self.replicas = learner.replicas_of(column)
-        self.dependence = Dependence(learner.ways, sums, smoother, column, counts, fixed)
+        if converged:
+            expanded_at = smoother.solve(sums.cross(column), converged)
+        self.dependence = Dependence(learner.ways, sums, smoother, column, counts, fixed, expanded_at)
         self.response, self.penalties = self.dependence.response, converged or self.dependence.penalties
         self.estimate = smoother.solve(self.response.cross, self.penalties)
 

@@ -73,7 +73,10 @@ class _TermSolution:
 
 
 class Solution:
-    """Each response's fit. ``fixed`` are the penalties that are not to be chosen."""
+    """Each response's fit. ``fixed`` are the penalties that are not to be chosen.
+
+    A fit that has yet to converge says which coefficients its loss was ``expanded_at``.
+    """
 
     @serial_blas
     def __init__(
@@ -83,8 +86,14 @@ class Solution:
         fixed: Penalties,
         threads: int,
         filling: Filling = NO_GAPS,
+        expanded_at: np.ndarray | None = None,
     ) -> None:
-        self.statistics, self.design, self.filling = statistics, design, filling
+        self.statistics, self.design, self.filling, self.expanded_at = (
+            statistics,
+            design,
+            filling,
+            expanded_at,
+        )
         self.sampled = Sampled(
             statistics, design, threads, bool(filling.weighed_at) and not filling.has_weights
         )
@@ -113,7 +122,9 @@ class Solution:
         )
         smoother = Smoother(sums, self.design, self.statistics.centring, threads)
         return [
-            SmoothedFit(learner, sums, smoother, column, counts, fixed, self.statistics.penalties)
+            SmoothedFit(
+                learner, sums, smoother, column, counts, fixed, self.statistics.penalties, self.expanded_at
+            )
             for column in range(len(pattern.responses))
         ]
 
