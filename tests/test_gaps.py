@@ -76,6 +76,12 @@ def test_gaps_are_filled_alike_in_any_chunks_and_are_counted(kind):
     assert model.summary().facts["filled"] == "8,430 missing readings, in 843 curves"
 
 
+def test_scattered_gaps_in_a_fine_grid_are_only_interpolated():
+    X, y = sw.datasets.simulate(5000, random_state=0)
+    X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
+    assert_close(*(sw.FunctionalRegressor(gaps=own).fit(X, y).slope() for own in ("auto", "interpolate")))
+
+
 def stays(n_rows):
     """Curves that end at different points, with their lengths."""
     X, lengths = days(n_rows)[0] + 2, np.random.default_rng(1).integers(4, 25, n_rows)

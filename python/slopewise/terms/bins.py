@@ -13,7 +13,7 @@ N_BINS = 64  # of a finer grid
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """A bin is read if any of its points is, so shorter gaps are only interpolated.
+    """A bin is read if any of its points is. On a fine grid, a gap short of two bins is only interpolated.
 
     ``values`` are those of the basis on the grid, and ``integrals`` take a curve to its features.
     """
@@ -32,7 +32,8 @@ class Bins:
 
     @cached_property
     def shortest(self) -> int:
-        return int(np.diff(self.edges).min())
+        """The fewest points in a gap that may be left unread."""
+        return 1 if len(self) == self.edges[-1] else 2 * int(np.diff(self.edges).min())
 
     @cached_property
     def _sums(self) -> sparse.csr_array:
@@ -59,5 +60,7 @@ class Bins:
             np.add.reduceat(own, self.edges[:-1], axis=1, dtype=float)
             for own in (is_read, curves * is_read, curves)
         )
-        means = of_readings / np.where(counts > 0, counts, np.nan)
-        return means, np.where(counts > 0, 0, of_all / np.diff(self.edges))
+        is_empty, interpolated = np.pad(counts == 0, [(0, 0), (1, 1)]), of_all / np.diff(self.edges)
+        is_unread = is_empty[:, 1:-1] & (is_empty[:, :-2] | is_empty[:, 2:])
+        means = np.where(counts > 0, of_readings / counts.clip(1), interpolated)
+        return np.where(is_unread, np.nan, means), np.where(is_unread, interpolated, 0)
