@@ -54,13 +54,10 @@ class Covariance:
     @property
     def _level_wanders(self) -> bool:
         """Whether the mean residual calls for longer runs than the slopes do."""
-        for way in self.dependence.ways:
-            residuals = way.clusters.totals @ way.clusters.contrast(
-                self.centre.coefficients, self.centre.column
-            )
-            if joining(residuals, way.clusters, 1)[0] > way.length:
-                return True
-        return False
+        return any(
+            joining(way.clusters.residual_sums(self.centre), way.clusters, 1)[0] > way.length
+            for way in self.dependence.ways
+        )
 
     @cached_property
     def local(self) -> np.ndarray:

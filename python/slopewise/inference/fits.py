@@ -10,7 +10,7 @@ from slopewise.inference.blindness import Blindness
 from slopewise.inference.covariance import Covariance
 from slopewise.inference.dependence import FEWEST_CLUSTERS, Counts, Dependence, Way, are_enough
 from slopewise.inference.intervals import Uncertainty, steady_factor
-from slopewise.inference.level import heading_of, period_of, wandering_share
+from slopewise.inference.level import heading_of, long_runs, period_of, wandering_share
 from slopewise.inference.results import Goodness, RowsWorth
 from slopewise.learners.base import Learner, Replicas
 from slopewise.learners.clusters import Centre
@@ -195,9 +195,10 @@ class SmoothedFit:
         if len(self.smoother.constants) and (serial := self.dependence.serial):
             centre = PenalisedSystem(self.smoother, self.penalties).centre(self.response.cross, self.column)
             if share := period_of(serial, centre):
-                period, wandering = share * self.counts.rows, wandering_share(serial, centre)
-            if share == np.inf and not self.sums.family.has_link:
-                heading = heading_of(serial, centre)
+                runs = long_runs(serial)
+                period, wandering = share * self.counts.rows, wandering_share(runs, centre)
+                if share == np.inf and not self.sums.family.has_link:
+                    heading = heading_of(runs, centre)
         unjudged = tuple(len(way.clusters) for way in self.dependence.unjudged)
         return RowsWorth(self.dependence.n_effective, resampling, period, wandering, heading, unjudged)
 

@@ -20,25 +20,23 @@ class Level(NamedTuple):
 
     design_effect: float
     dof: float
-    length: int
     totals: np.ndarray
 
     @classmethod
     def of(cls, clusters: Clusters, centre: Centre, dispersion: float) -> Self:
-        totals = clusters.totals
-        residuals = totals @ clusters.contrast(centre.coefficients, centre.column)
+        residuals = clusters.residual_sums(centre)
         length, hidden = joining(residuals, clusters, 1)
-        totals, residuals = clusters.summed(totals, length), clusters.summed(residuals, length)
+        totals, residuals = clusters.summed(clusters.totals, length), clusters.summed(residuals, length)
         features = totals[:, : len(centre.coefficients)]
         # What the fit leaves of each run's sum; next to nothing, if a covariate has it to itself.
         left = (features[:, 0] - np.einsum("ij,ji->i", features, centre.system.solve(features.T))).clip(0)
         dof = float((left / features[:, 0].clip(1e-300)).sum())
         if dof < 1 or not dispersion > 0:
-            return cls(1.0, np.inf, 1, features)
+            return cls(1.0, np.inf, features)
         ratio = hidden * (residuals @ residuals) / (dispersion * left.sum())
         if ratio < 1 + 2 * np.sqrt(2 / dof):
-            return cls(1.0, np.inf, 1, features)
-        return cls(float(ratio), dof, length, features)
+            return cls(1.0, np.inf, features)
+        return cls(float(ratio), dof, features)
 
     def score_root(self, columns: np.ndarray, gram: np.ndarray, n_serial_rows: float) -> np.ndarray:
         """A root of what the runs' levels add to the covariance of the scores of columns with this Gram.
@@ -55,20 +53,20 @@ class Level(NamedTuple):
         return np.sqrt((self.design_effect - 1) * coherence.clip(0, 1))[:, None] * directions.T @ root
 
 
-def wandering_share(clusters: Clusters, centre: Centre) -> float:
+def long_runs(clusters: Clusters) -> Clusters:
+    return clusters.in_runs(max(len(clusters) // FEWEST_RUNS, 1))
+
+
+def wandering_share(runs: Clusters, centre: Centre) -> float:
     """The share of the residuals' variance that lies between a few long runs."""
-    contrast, runs = (
-        clusters.contrast(centre.coefficients, centre.column),
-        clusters.in_runs(max(len(clusters) // FEWEST_RUNS, 1)),
-    )
-    totals = runs.totals
-    return float(np.sum((totals @ contrast) ** 2 / totals[:, 0]) / (runs.times(contrast) @ contrast).sum())
+    contrast = runs.contrast(centre.coefficients, centre.column)
+    between = np.sum(runs.residual_sums(centre) ** 2 / runs.totals[:, 0])
+    return float(between / (runs.times(contrast) @ contrast).sum())
 
 
-def heading_of(clusters: Clusters, centre: Centre) -> float:
+def heading_of(runs: Clusters, centre: Centre) -> float:
     """Where a straight trend in the residuals leads, half the stream's length on; 0 if it may be chance."""
-    runs = clusters.in_runs(max(len(clusters) // FEWEST_RUNS, 1))
-    means = runs.totals @ runs.contrast(centre.coefficients, centre.column) / runs.totals[:, 0]
+    means = runs.residual_sums(centre) / runs.totals[:, 0]
     times = np.cumsum(runs.shares) - (runs.shares + 1) / 2
     slope = runs.shares @ (times * means) / (runs.shares @ times**2)
     left = means - runs.shares @ means - slope * times

@@ -75,6 +75,10 @@ class Clusters:
         """Each cluster's weighted sum of each column, if the first is the intercept's."""
         return self.row(0)
 
+    def residual_sums(self, centre: Centre) -> np.ndarray:
+        """Each cluster's weighted sum of a fit's residuals."""
+        return self.totals @ self.contrast(centre.coefficients, centre.column)
+
     def run_starts(self, length: int) -> np.ndarray:
         """The first cluster of each run, if stretches are joined about ``length`` at a time."""
         if length == 1 or not self.n_serial:
