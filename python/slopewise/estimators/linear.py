@@ -10,6 +10,7 @@ from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.linear_state import LinearState
 from slopewise.estimators.specification import Specification
 from slopewise.families.base import Family
+from slopewise.families.scores import Validation
 from slopewise.inference import prediction
 from slopewise.inference.intervals import Band, Interval, TestResult
 from slopewise.terms.design import Design
@@ -155,6 +156,17 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
     def test(self, term: str | None = None, response: object = None) -> TestResult:
         """Tests that a term is zero everywhere, by the largest standardised slope or broad effect."""
         return self._linear_results().test(term, self._output(response))
+
+    def validate(self, response: object = None) -> Validation:
+        """The cross-validated error, from what the model keeps: no data is needed.
+
+        Groups, repeated scans and dependent neighbours are left out together, and on few rows the penalty is
+        chosen anew for each fold. With several responses and none named, each figure is an array.
+        """
+        results = self._linear_results()
+        if response is not None or len(results.responses) == 1:
+            return results.response_of(0 if response is None else self._output(response)).validation.get()
+        return Validation.side_by_side([own.validation.get() for own in results.responses])
 
     @threads.serial_blas
     def summary(self, level: float = 0.95) -> "Summary":

@@ -59,7 +59,7 @@ class Opening:
     threads: int
     ahead: int
 
-    def _optimum(self, centring: np.ndarray, fixed: Penalties) -> Optimum | None:
+    def _optimum(self, centring: np.ndarray, fixed: Penalties, adapts: bool) -> Optimum | None:
         """The fit to expand the loss around. Squared loss is its own expansion."""
         if self.family.is_least_squares:
             return None
@@ -74,7 +74,7 @@ class Opening:
             solution = Solution(statistics, self.design, fixed, self.threads, expanded_at=point)
             return solution.fits[0].worth_to_smoother, sums
 
-        return optimum(batch, self.design, self.family, fixed, appraise)
+        return optimum(batch, self.design, self.family, fixed, appraise, adapts)
 
     @property
     def _blocks(self) -> Learner:
@@ -107,7 +107,7 @@ class Opening:
 
     def exactly(self, fixed: Penalties) -> SufficientStatistics:
         centring = centring_of(self.frame, self.design, self.family)
-        found = self._optimum(centring, fixed)
+        found = self._optimum(centring, fixed, adapts=True)
         if not found:
             return self._started(self._blocks, centring, Expansion(), self._order)
         return self._started(self._blocks, centring, found.around, self._order, found.penalties)
@@ -119,7 +119,7 @@ class Opening:
         if needs_blocks and self.family.is_least_squares:
             return self.exactly(fixed)  # steps would add nothing to the blocks
         centring = centring_of(self.frame, self.design, self.family)
-        found = self._optimum(centring, fixed)
+        found = self._optimum(centring, fixed, adapts=False)
         from_zero = Start(
             np.zeros(self.frame.n_responses * n_unknowns), 0.0, np.zeros((n_unknowns, n_unknowns))
         )

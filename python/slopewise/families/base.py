@@ -1,15 +1,17 @@
 """What every family supplies. Nothing outside a family asks which one it is."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from slopewise.base.limits import MAX_MAGNITUDE
-from slopewise.base.quantiles import next_value_limits
+from slopewise.base.quantiles import next_value_limits, resistant_moments
 from slopewise.data.validity import are_usable, refuse_first, unusable
 from slopewise.data.vectors import Counted
+from slopewise.families.scores import Validation
 
 # How the core makes working rows: a loss of rust/core/src/families/loss.rs with its parameter; or a function
 # from responses and predictors to a row for each of half the deviance, its negative gradient and its
@@ -107,6 +109,7 @@ class Family(Protocol):
     lowest: float = -MAX_MAGNITUDE
     below_lowest: str = "the loss does not allow it"
     slope_note: str = ""  # for readers of a report
+    ratio_name: str = ""  # what the exponential of a coefficient is called, if anything
 
     @property
     def name(self) -> str: ...
@@ -184,6 +187,50 @@ class Family(Protocol):
         """
         ratio = tally.squared_gradient / tally.curvature
         return max(ratio * tally.weight / max(n_rows - edf, 1), 1e-290)
+
+    # Judging a fit. Predictors have a column each, and include offsets.
+
+    def derivatives(self, responses: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's negative gradient, and its matrix of curvature. With no link, least squares stands in."""
+        if self.has_link and callable(self.loss):
+            found = self.loss(responses, predictors[:, 0])
+            return found[:, 1:2], found[:, 2:, None]
+        return responses[:, None] - predictors, np.ones((len(responses), 1, 1))
+
+    def residuals(self, responses: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        """On the scale of y."""
+        return responses - self.mean(predictors[:, 0])
+
+    def scores(
+        self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray, levels: np.ndarray
+    ) -> Validation:
+        """``levels`` are the predictors that a fit with no slopes would have given each row."""
+        errors, shares = -self.residuals(responses, predictors), weights / weights.sum()
+        variance = shares @ (responses - shares @ responses) ** 2
+        found = Validation.of_errors(
+            shares @ errors.clip(-1e150, 1e150) ** 2, float(shares @ errors), variance
+        )
+        if not callable(self.loss):
+            return found
+        return replace(found, deviance=float(2 * shares @ self.loss(responses, predictors[:, 0])[:, 0]))
+
+    def pearson(self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray) -> float | None:
+        """The mean squared residual over the variance that the family implies, if it implies one."""
+        return None
+
+    def events(self, responses: np.ndarray) -> np.ndarray | None:
+        """What is worth counting among some responses."""
+        return None
+
+    def tails(
+        self, responses: np.ndarray, predictors: np.ndarray, forecast: Forecast, noise: np.ndarray
+    ) -> np.ndarray:
+        """The chance of a response as far out as each, on either side."""
+        if len(noise) < 3:
+            raise ValueError(f"this needs at least 3 rows; the model has {len(noise)}")
+        middle, spread, dof = resistant_moments(noise)
+        scores = ((responses - predictors[:, 0]) / forecast.stretches() - middle) / max(spread, 1e-300)
+        return 2 * special.stdtr(dof, -abs(scores))
 
     # Limits for a new response
 

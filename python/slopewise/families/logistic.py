@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+from sklearn.metrics import roc_auc_score
 
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Loss, Scales, Tally
+from slopewise.families.base import Family, Forecast, Loss, Scales, Tally
+from slopewise.families.scores import Validation
 
 FEWEST_TO_STREAM = 20  # rows of each class, before one-pass steps start
 
@@ -22,6 +24,8 @@ class Logistic(Family):
     has_link = True
     can_separate = True
     resists_outliers = True
+    has_additive_noise = False
+    ratio_name = "odds ratio"
 
     @property
     def loss(self) -> Loss:
@@ -72,3 +76,37 @@ class Logistic(Family):
     def dispersion(self, tally: Tally, n_rows: float, edf: float) -> float:
         """One, in units of the rows' weights."""
         return tally.weight / n_rows
+
+    def derivatives(self, responses: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        means = self.mean(predictors)[:, 1:]
+        curvatures = means[:, None] * (np.eye(self.n_predictors) - means[..., None])
+        return self.as_numbers(responses[:, None]) - means, curvatures
+
+    def _of_own_class(self, responses: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        return self.mean(predictors)[np.arange(len(responses)), responses.astype(int)]
+
+    def residuals(self, responses: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        """One less the probability of the row's own class; negative for the first of just two classes."""
+        signs = 2 * responses - 1 if self.n_classes == 2 else 1
+        return signs * (1 - self._of_own_class(responses, predictors))
+
+    def scores(
+        self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray, levels: np.ndarray
+    ) -> Validation:
+        shares, present = weights / weights.sum(), np.unique(responses).astype(int)
+        deviance = -2 * shares @ np.log(self._of_own_class(responses, predictors).clip(1e-15))
+        accuracy = shares @ (self.mean(predictors).argmax(1) == responses)
+        if len(present) < 2:
+            return Validation(deviance=float(deviance), accuracy=float(accuracy))
+        # A fold with more of a class leaves less of it to learn from, which alone would rank its rows last.
+        ranked = special.log_softmax(np.insert(predictors - levels + levels.mean(0), 0, 0.0, axis=1), axis=1)
+        areas = [roc_auc_score(responses == own, ranked[:, own], sample_weight=weights) for own in present]
+        return Validation(deviance=float(deviance), auc=float(np.mean(areas)), accuracy=float(accuracy))
+
+    def events(self, responses: np.ndarray) -> np.ndarray:
+        return self._counts(responses)
+
+    def tails(
+        self, responses: np.ndarray, predictors: np.ndarray, forecast: Forecast, noise: np.ndarray
+    ) -> np.ndarray:
+        return self._of_own_class(responses, predictors)

@@ -1,12 +1,13 @@
 """Counts, with a log link. They may be overdispersed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from slopewise.base.schema import tagged
 from slopewise.families.base import Family, Forecast, Progress, SampledFit
+from slopewise.families.scores import Validation
 
 
 @tagged("family.poisson")
@@ -21,6 +22,7 @@ class Poisson(Family):
     lowest = 0.0
     below_lowest = "a count cannot be negative"
     slope_note = "The slope acts on the logarithm of the expected count."
+    ratio_name = "rate ratio"
 
     def mean(self, predictors: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(predictors, 700))
@@ -33,6 +35,24 @@ class Poisson(Family):
         """The largest count."""
         return float(progress.responses.max())
 
+    def derivatives(self, responses: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        means = self.mean(predictors)
+        return responses[:, None] - means, means[:, None]
+
+    def scores(
+        self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray, levels: np.ndarray
+    ) -> Validation:
+        halves = special.kl_div(responses, self.mean(predictors[:, 0]).clip(1e-300))
+        deviance = float(2 * np.average(halves, weights=weights))
+        return replace(super().scores(responses, predictors, weights, levels), deviance=deviance)
+
+    def pearson(self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray) -> float:
+        means = self.mean(predictors[:, 0]).clip(1e-300)
+        return float(np.average((responses - means) ** 2 / means, weights=weights))
+
+    def events(self, responses: np.ndarray) -> np.ndarray:
+        return responses.sum(0)
+
     def noise(self, sample: SampledFit) -> np.ndarray:
         """The two sides of the moment equation for α, in a variance of μ + α μ²."""
         means, counts = self.mean(sample.predictors), sample.responses
@@ -42,9 +62,17 @@ class Poisson(Family):
     def noise_summary(self, noise: np.ndarray) -> np.ndarray:
         return np.tile(noise.mean(0), (len(noise), 1))
 
-    def response_limits(self, forecast: Forecast, noise: np.ndarray, worth: float, tail: float) -> np.ndarray:
-        """Negative binomial quantiles, whose excess variance is the sampled counts' plus the fit's own."""
+    def _counts(self, forecast: Forecast, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters of negative binomials, whose excess variance is the sampled counts' plus the fit's."""
         excess = max(noise[0, 0] / noise[0, 1], 0)
         shape = 1 / (excess + forecast.errors() ** 2 + 1e-10)
-        probability = (shape / (shape + self.mean(forecast.predictors))).clip(1e-15)
-        return stats.nbinom.ppf([tail, 1 - tail], shape[:, None], probability[:, None])
+        return shape, (shape / (shape + self.mean(forecast.predictors))).clip(1e-15)
+
+    def tails(
+        self, responses: np.ndarray, predictors: np.ndarray, forecast: Forecast, noise: np.ndarray
+    ) -> np.ndarray:
+        counts = stats.nbinom(*self._counts(forecast, noise))
+        return 2 * np.minimum(counts.cdf(responses), counts.sf(np.ceil(responses) - 1)).clip(max=0.5)
+
+    def response_limits(self, forecast: Forecast, noise: np.ndarray, worth: float, tail: float) -> np.ndarray:
+        return stats.nbinom.ppf([[tail], [1 - tail]], *self._counts(forecast, noise)).T

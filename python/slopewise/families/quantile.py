@@ -1,6 +1,6 @@
 """The pinball loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from slopewise.base.quantiles import weighted_quantile
 from slopewise.base.schema import tagged
 from slopewise.families.base import Family, Loss, Progress, Tally
 from slopewise.families.huber import clipped, robust_scale
+from slopewise.families.scores import Validation
 
 
 @tagged("family.quantile")
@@ -45,6 +46,13 @@ class Quantile(Family):
         within = max(min(self.level, 1 - self.level), 0.02)  # as the core's ``within_scale``
         # The fit passes through about as many rows as it has degrees of freedom.
         return robust_scale(progress, within + (1 - within) * min(progress.spent, 0.9))
+
+    def scores(
+        self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray, levels: np.ndarray
+    ) -> Validation:
+        residuals = self.residuals(responses, predictors)
+        pinball = np.average(residuals * (self.level - (residuals < 0)), weights=weights)
+        return replace(super().scores(responses, predictors, weights, levels), pinball=float(pinball))
 
     def dispersion(self, tally: Tally, n_rows: float, edf: float) -> float | None:
         # A fit draws rows into the pinball's corner, where it is curved.

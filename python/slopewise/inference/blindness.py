@@ -35,8 +35,11 @@ class Blindness:
         if not names:
             return None
         faint = {name: Penalty(min(own.strength, FAINT), BROAD.length_scale) for name, own in weak.items()}
-        weights, lift = smoother.weights(faint), smoother.lift[place]
-        shrunk = solve(smoother.reduced + np.diag(weights), lift.T) * np.sqrt(weights)[:, None]
+        weights = np.concatenate(
+            [own.precision(faint[name]).diagonal() for name, own in smoother.blocks.items()]
+        )
+        lift = smoother.lift[place]
+        shrunk = solve(smoother.system(faint), lift.T) * np.sqrt(weights)[:, None]
         scale = dispersion * max(faint[names[0]].strength, 1e-14) / max(weak[names[0]].strength, 1e-14)
         return cls(lift / weights @ lift.T, shrunk.T @ shrunk, scale, smoother.curved_share)
 

@@ -184,6 +184,11 @@ class Covariance:
         factor[:, local] -= np.linalg.solve(own, gram[local] @ factor.T).T
         return np.vstack([factor, added])
 
+    @property
+    def _discount(self) -> float:
+        """The design effect that the smoother went by."""
+        return max(self.dependence.response.design_effects.values(), default=1.0)
+
     def most_dof(self, place: slice) -> float:
         """That the variance of some coefficients can have, pooled over them."""
         is_local = ((place.start <= self.local) & (self.local < place.stop)).any()
@@ -210,6 +215,9 @@ class Covariance:
             factor = self._raised_to_model(factor)
             if self._shortfall.any():
                 factor = np.vstack([factor, self._shortfall])
+        if not at_zero and any(own.prior for own in self.system.penalties.values()):
+            bias = self.smoother.bias_factor(self.system.penalties)
+            factor, replicas = np.vstack([factor, bias * np.sqrt(self.dispersion * self._discount)]), None
         dofs = np.full(size, float(dof))
         if len(self.local):
             factor = self._with_local(factor)

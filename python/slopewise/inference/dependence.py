@@ -1,11 +1,11 @@
 """How much one response's rows are worth. Penalties, bands, tests and prediction intervals all ask this."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.inference.rivals import LeftOutErrors
 from slopewise.inference.runs import FEWEST_RUNS, NOTABLE, Runs, measured, wandering_effect
 from slopewise.learners.clusters import Clusters
 from slopewise.learners.sums import Sums
@@ -14,6 +14,7 @@ from slopewise.smoothing.smoother import PenalisedSystem, Smoother
 from slopewise.terms.penalty import Penalties
 
 FEWEST_CLUSTERS = 6
+MOSTLY_SEEN = 0.9
 ROUNDS = 6
 SETTLED = 1.15  # the factor by which a design effect may still change
 
@@ -21,8 +22,8 @@ SETTLED = 1.15  # the factor by which a design effect may still change
 class Counts(NamedTuple):
     """A response's ``rows``, their ``effective`` number as they fade, and how many are ``distinct``.
 
-    Its blocks showed the ``earlier_effect`` before a model file halved them. Filled gaps multiply
-    variances by ``inflation``.
+    Its blocks showed the ``earlier_effect`` before a model file halved them, and the smoother took the power
+    ``earlier_heeded`` of it. Filled gaps multiply variances by ``inflation``.
     """
 
     rows: int
@@ -31,6 +32,7 @@ class Counts(NamedTuple):
     n_groupings: int
     earlier_effect: float = 1.0
     inflation: float = 1.0
+    earlier_heeded: float = 1.0
 
 
 def are_enough(n_clusters: float) -> bool:
@@ -39,10 +41,14 @@ def are_enough(n_clusters: float) -> bool:
 
 
 class Way(NamedTuple):
-    """Clusters, with the runs that each term's scores call for, and each curve's ``wandering`` effect."""
+    """Clusters, with the runs that each term's scores call for, and each curve's ``wandering`` effect.
+
+    It has this ``place`` among the learner's ways.
+    """
 
     clusters: Clusters
     terms: dict[str, Runs]
+    place: int
     are_groups: bool
     wandering: dict[str, float]
 
@@ -107,8 +113,12 @@ class Dependence:
         self._naive_penalties = smoother.choose(self._response(self._none), fixed)
         self._naive_fit = smoother.solve(self._as_independent.cross, self._naive_penalties)
         self._expanded_at = self._naive_fit if expanded_at is None else expanded_at
-        self.design_effects, self.penalties, ways_shown = self._settled()
+        self.design_effects, penalties, ways_shown = self._settled()
         self.ways, self.unjudged = self._judged(ways_shown)
+        groupings = [way for way in ways_shown if way.are_groups and are_enough(way.clusters.count)]
+        self.finest_groups = max(groupings, key=lambda way: way.clusters.count, default=None)
+        self.heeded, self.penalties = self._eased(penalties)
+        self.response = self._heeding(self.heeded)
 
     # Measuring
 
@@ -137,7 +147,7 @@ class Dependence:
                 for name, (whitener, size, count) in self.smoother.directions.items()
             }
             wandering = {} if is_exact else self._wandering(clusters, scores)
-            ways.append(Way(clusters, terms, place < self.counts.n_groupings, wandering))
+            ways.append(Way(clusters, terms, place, place < self.counts.n_groupings, wandering))
         return ways
 
     def _wandering(self, clusters: Clusters, scores: np.ndarray) -> dict[str, float]:
@@ -209,20 +219,18 @@ class Dependence:
             trial = self._tried(shown)
         return trial
 
+    def _left_out(self, way: Way, penalties: Penalties) -> LeftOutErrors:
+        centre = PenalisedSystem(self.smoother, penalties).centre(self._as_independent.cross, self.column)
+        return LeftOutErrors.of(way.clusters, way.length, centre)
+
     def _predicts_better(self, bold: _Trial, wary: _Trial) -> bool:
         """Whether the less smoothed fit is far better on runs that it has not seen."""
         way = self._judged(wary.ways)[0][0]
-        runs = way.clusters.in_runs(way.length)
-        bold_errors, wary_errors = (
-            runs.left_out_errors(
-                PenalisedSystem(self.smoother, own.penalties).centre(self._as_independent.cross, self.column)
-            )
-            for own in (bold, wary)
-        )
+        bold_errors, wary_errors = (self._left_out(way, own.penalties).total for own in (bold, wary))
         # Among series that wander, the more flexible a fit, the better it predicts left-out runs by chance.
         wanders = max(way.wandering.values(), default=1) > 1
         factor = np.clip(wanders * (self.smoother.total_edf(bold.penalties) / 5) ** 2, 2, 12)
-        return bool(factor * bold_errors.sum() < wary_errors.sum())
+        return bool(factor * bold_errors < wary_errors)
 
     def _settled(self) -> _Trial:
         bold = self._refined(_Trial(self._none, self._naive_penalties, self._shown_by(self._naive_fit)))
@@ -236,15 +244,39 @@ class Dependence:
             return wary
         return bold if self._predicts_better(bold, wary) else wary
 
+    def _heeding(self, heeded: float) -> Response:
+        """With the design effects, beyond that of copies, raised to this power."""
+        effects = self.design_effects.items()
+        return self._response({name: own**heeded * self.copies ** (1 - heeded) for name, own in effects})
+
+    def _eased(self, penalties: Penalties) -> tuple[float, Penalties]:
+        """How far the smoother is to heed the design effects, and its choice then.
+
+        Dependence may spare the directions in which a fit is in doubt, as when batches shift whole spectra.
+        So it is heeded less, if the fit then clearly predicts better.
+        """
+        way, best = self.ways[0], (1.0, penalties)
+        if way.clusters.seen < MOSTLY_SEEN:  # halved blocks share rows, and would flatter a flexible fit
+            heeded = self.counts.earlier_heeded
+            return (heeded, self.smoother.choose(self._heeding(heeded), self.fixed)) if heeded < 1 else best
+        if penalties == self._naive_penalties or len(way.clusters.run_starts(way.length)) < FEWEST_CLUSTERS:
+            return best
+        errors, null_total = self._left_out(way, penalties), self.smoother.null_total(self._as_independent)
+        least = errors.total
+        for rival in (
+            (0.5, self.smoother.choose(self._heeding(0.5), self.fixed)),
+            (0.0, self._naive_penalties),
+        ):
+            own = self._left_out(way, rival[1])
+            if own.total < least and own.beat(errors, null_total):
+                best, least = rival, own.total
+        return best
+
     # Answers
 
     @property
     def worth(self) -> Worth:
-        return Worth(self.n_rows, self.design_effects)
-
-    @cached_property
-    def response(self) -> Response:
-        return self._response(self.design_effects)
+        return Worth(self.n_rows, self.response.design_effects)
 
     @property
     def design_effect(self) -> float:

@@ -52,9 +52,13 @@ def _describe(way: Way) -> str:
 
 
 class Fit(Protocol):
-    estimate: np.ndarray
-    penalties: Penalties
     counts: Counts
+
+    @property
+    def estimate(self) -> np.ndarray: ...
+
+    @property
+    def penalties(self) -> Penalties: ...
 
     @property
     def known(self) -> np.ndarray:
@@ -89,6 +93,9 @@ class Fit(Protocol):
 
     @property
     def lasting_effect(self) -> float: ...
+
+    @property
+    def heeded(self) -> float: ...
 
     @property
     def worth(self) -> RowsWorth: ...
@@ -136,8 +143,15 @@ class SmoothedFit:
         if converged:
             expanded_at = smoother.solve(sums.cross(column), converged)
         self.dependence = Dependence(learner.ways, sums, smoother, column, counts, fixed, expanded_at)
-        self.response, self.penalties = self.dependence.response, converged or self.dependence.penalties
-        self.estimate = smoother.solve(self.response.cross, self.penalties)
+        self.response, self._converged = self.dependence.response, converged
+
+    @cached_property
+    def penalties(self) -> Penalties:
+        return self._converged or self.smoother.adapt(self.response, self.dependence.penalties, self.fixed)
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        return self.smoother.solve(self.response.cross, self.penalties)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -159,7 +173,9 @@ class SmoothedFit:
             about_mean = self.response.total - self.response.cross[0] ** 2 / self.sums.tally.weight
             if about_mean > 0:
                 r_squared = max(1 - self.response.residual(self.smoother.gram, self.estimate) / about_mean, 0)
-        return Goodness(self.smoother.edf(self.penalties), len(self.smoother.free), r_squared)
+        tally = self.sums.tally
+        curvature = 1.0 if self.sums.family.has_link else tally.curvature / tally.weight
+        return Goodness(self.smoother.edf(self.penalties), len(self.smoother.free), r_squared, curvature)
 
     @cached_property
     def noise_scale(self) -> float:
@@ -185,6 +201,10 @@ class SmoothedFit:
     @property
     def lasting_effect(self) -> float:
         return self.dependence.lasting_effect
+
+    @property
+    def heeded(self) -> float:
+        return self.dependence.heeded
 
     @cached_property
     def worth(self) -> RowsWorth:
@@ -254,7 +274,7 @@ class UnsmoothedFit:
 
     goodness = Goodness({}, 0, None)
     noise_scale = 1.0
-    design_effect = lasting_effect = error_variance = 1.0
+    design_effect = lasting_effect = heeded = error_variance = 1.0
 
     def __init__(self, learner: Learner, counts: Counts) -> None:
         replicas = learner.replicas_of(0)

@@ -10,11 +10,12 @@ from scipy import special
 
 from slopewise.base.deferred import Deferred
 from slopewise.base.limits import fraction, one_of
-from slopewise.base.quantiles import critical_value
+from slopewise.base.quantiles import critical_value, folded_critical_value, folded_tail
 from slopewise.base.schema import tagged
 from slopewise.terms.base import Contrast
 
 N_PATHS = 2_000
+ROOM = 1 / 6  # the least that the shorter side of an interval may be, of the longer
 MOST_POSITIONS = 1_024  # at which the maximum over a curve is simulated
 
 
@@ -96,7 +97,11 @@ class Uncertainty:
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Quantities with their uncertainty. Their errors are ``contrast`` times those of some coefficients."""
+    """Quantities with their uncertainty. Their errors are ``contrast`` times those of some coefficients.
+
+    Intervals are built around the ``centre``. One that ``is_centred`` is built around the estimate instead,
+    and widened for a bias as large as the distance between the two.
+    """
 
     estimate: np.ndarray
     centre: np.ndarray
@@ -105,6 +110,7 @@ class Estimates:
     place: slice = field(default_factory=lambda: slice(None))
     known_maxima: Callable[[], np.ndarray] | None = None
     unseen_variances: np.ndarray | float = 0.0
+    is_centred: bool = False
 
     @classmethod
     def of(
@@ -141,6 +147,11 @@ class Estimates:
         variances = self._in_slabs(lambda values: np.einsum("ij,ij->i", values, values), self.factor)
         return np.sqrt(variances + self.unseen_variances)
 
+    @property
+    def _departures(self) -> np.ndarray:
+        """Of the estimates from the centre, in standard errors."""
+        return abs(self.estimate - self.centre) / self.error.clip(1e-300)
+
     def maxima(self) -> np.ndarray:
         """Draws, in order, of the largest standardised error among the quantities."""
         if self.known_maxima:
@@ -159,7 +170,7 @@ class Estimates:
     def limits(
         self, level: float, simultaneous: bool = False, method: str = "se"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper limits. They always hold the estimate."""
+        """Lower and upper limits. They always hold the estimate, and leave it some room on each side."""
         level = fraction("level", level)
         one_of("method", method, "se", "quantile")
         tail = pointwise = (1 - level) / 2
@@ -168,13 +179,19 @@ class Estimates:
             if tail * N_PATHS < 1:  # beyond the simulation's reach, Bonferroni's bound takes over
                 pointwise = min(pointwise, tail / len(self.estimate))
         critical = critical_value(pointwise, self.dof)
+        if self.is_centred:
+            reach = self.error * folded_critical_value(pointwise, self.dof, self._departures)
+            return self.estimate - reach, self.estimate + reach
         if method == "se" or self.uncertainty.replicas is None:
             below, above = -critical * self.error, critical * self.error
         else:
             # The draws give the shape at the pointwise level, and are stretched as Gaussian ones would be.
             ends = self._quantiles(self.uncertainty.replicas[:, self.place], tail)
             below, above = ends * critical / critical_value(tail, np.inf)
-        return np.minimum(self.centre + below, self.estimate), np.maximum(self.centre + above, self.estimate)
+        below, above = self.estimate - (self.centre + below), self.centre + above - self.estimate
+        return self.estimate - np.maximum(below, ROOM * above), self.estimate + np.maximum(
+            above, ROOM * below
+        )
 
     def test(self) -> TestResult:
         """Whether all the quantities are zero, by the statistic of the simultaneous band."""
@@ -191,6 +208,11 @@ class Estimates:
 
         The statistic is the root of F. Its denominator has up to ``most_dof`` degrees of freedom.
         """
+        if (
+            self.is_centred and len(self.estimate) == 1 and self.error[0] > 0
+        ):  # it is to agree with the interval
+            statistic, bias = abs(self.estimate[0]) / self.error[0], self._departures[0]
+            return TestResult(float(statistic), float(folded_tail(statistic, self.dof, bias)))
         root = self.contrast @ self.uncertainty.shape.get()[:, self.place].T
         shape = root @ root.T
         scale = np.sqrt(shape.diagonal().clip(1e-300))

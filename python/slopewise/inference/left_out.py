@@ -5,6 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from slopewise.data.frame import ModelFrame
+from slopewise.families.base import Family
+
+MOST_LEVERAGE = 0.9  # that one step is trusted to undo
 
 
 def members_by_size(labels: np.ndarray) -> list[np.ndarray]:
@@ -27,6 +30,22 @@ def left_out(
         slack = 1e-13 * abs(blocks).max((1, 2), keepdims=True) + 1e-100
         result[own] = np.linalg.solve(blocks + slack * np.eye(own.shape[1]), residuals[own, None])[..., 0]
     return result
+
+
+def left_out_predictors(
+    family: Family, frame: ModelFrame, centred: np.ndarray, predictors: np.ndarray, inverse: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's predictors after one Newton step away from it (Rad and Maleki, 2020); and its leverage."""
+    count, size = predictors.shape[1], centred.shape[1]
+    gradients, curvatures = family.derivatives(frame.response, predictors)
+    forms = np.empty((len(frame), count, count))
+    for first, second in np.ndindex(count, count):
+        block = inverse[first * size :, second * size :][:size, :size]
+        forms[:, first, second] = frame.weights * np.einsum("ij,ij->i", centred @ block, centred)
+    leverages = np.einsum("ikl,ilk->i", forms, curvatures).clip(0)
+    forms *= (MOST_LEVERAGE / leverages.clip(MOST_LEVERAGE))[:, None, None]
+    steps = np.linalg.solve(np.eye(count) - forms @ curvatures, forms @ gradients[..., None])
+    return predictors - steps[..., 0], leverages
 
 
 class Hat:

@@ -12,7 +12,7 @@ from slopewise.smoothing.reml import Spectra
 
 FEWEST = 40  # residuals, from which their size is modelled
 N_COMPONENTS = 2  # principal ones, along which the size may bend, as it may along the prediction
-N_LINEAR = 40  # principal components, in which its logarithm is linear
+N_LINEAR = 40  # principal components, in which its logarithm is linear; but one for five rows at most
 EVIDENT = 8.0  # the gain on left-out rows, in twice the log likelihood
 STEPS = 6
 
@@ -23,7 +23,8 @@ class Noise:
     """The family's summary of sampled residuals, in units of their ``scale`` if that is not even.
 
     They are ``worth`` so many independent ones. Leverages are to be multiplied by ``design_effect``.
-    Later rows have a level of their own, whose variance is ``drift`` times that of the values.
+    Later rows have a level of their own, whose variance is ``drift`` times that of the values. These
+    were multiplied by ``optimism``, for a prior that was learned from the same rows.
     """
 
     values: np.ndarray
@@ -31,6 +32,7 @@ class Noise:
     worth: float = np.inf
     design_effect: float = 1.0
     drift: float = 0.0
+    optimism: float = 1.0
 
     def variances(self, features: np.ndarray, unknown: np.ndarray) -> np.ndarray:
         """Of new rows' errors, to which their gaps add the variance ``unknown``, over that of the values."""
@@ -50,7 +52,7 @@ def _principal_loadings(centred: np.ndarray, places: Sequence[slice]) -> np.ndar
     for place in places:
         scale[place] = np.sqrt(len(places) * covariance.diagonal()[place].sum()) or np.inf
     spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
-    leading = np.flatnonzero(spectrum > 1e-9)[::-1][:N_LINEAR]
+    leading = np.flatnonzero(spectrum > 1e-9)[::-1][: min(N_LINEAR, len(centred) // 5)]
     return vectors[:, leading] / scale[:, None]
 
 
@@ -68,7 +70,7 @@ def _log_sizes(columns: np.ndarray, sizes: np.ndarray, worth: float) -> tuple[np
         inverse = np.linalg.inv(gram + spectra.best([0.0], response)[0] * total * np.eye(len(gram)))
         coefficients = inverse @ (centred @ columns)
         fitted = working.mean() + columns @ coefficients
-        leverages = np.einsum("ij,ij->i", columns @ inverse, columns)
+        leverages = np.einsum("ij,ij->i", columns @ inverse, columns) + 1 / count
         left_out = working - (working - fitted) / (1 - leverages).clip(0.05)
         # Among dependent rows, leaving one out leaves its like in.
         gain = worth * (1 - np.square(working - left_out).sum() / (centred @ centred))

@@ -12,6 +12,7 @@ from slopewise.base.threads import serial_blas
 from slopewise.data.frame import ColumnBlock, Slab, Survey, fill, runs
 from slopewise.data.sources import Source
 from slopewise.families.base import Family
+from slopewise.families.scores import Validation
 from slopewise.inference.blindness import Blindness
 from slopewise.inference.intervals import Band, Estimates, Interval, TestResult, Uncertainty
 from slopewise.inference.noise import Noise
@@ -26,11 +27,15 @@ from slopewise.terms.penalty import Penalties
 @tagged("goodness")
 @dataclass(frozen=True)
 class Goodness:
-    """Each penalty block's effective degrees of freedom, the number of unpenalised ones, and R²."""
+    """Each penalty block's effective degrees of freedom, the number of unpenalised ones, and R².
+
+    That is on the training rows. ``curvature`` is the mean of a robust loss's, and 1 under any other.
+    """
 
     edf: dict[str, float]
     n_unpenalised: int
     r_squared: float | None
+    curvature: float = 1.0
 
     @property
     def total_edf(self) -> float:
@@ -89,6 +94,7 @@ class ResponseResults:
     uncertainty: Deferred[Uncertainty]
     inverse: Deferred[np.ndarray]
     noise: Deferred[Noise]
+    validation: Deferred[Validation]
     terms: tuple[dict[str, TermResults], ...]
 
 
@@ -112,6 +118,7 @@ class Results:
     curve_models: Deferred[dict[str, CurveModel]]
     filled: tuple[int, int]
     n_given_up: int
+    events: np.ndarray | None
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -153,9 +160,10 @@ class Results:
         own.identified.get()
         place = among_unknowns(features, output % self.family.n_predictors, self.design)
         uncertainty = response.uncertainty.get()
-        if contrast is None:
-            return Estimates.of(term.contrast(), response.coefficients, uncertainty, place, own.maxima.get)
-        return Estimates.of(contrast, response.coefficients, uncertainty, place)
+        known_maxima = own.maxima.get if contrast is None else None
+        contrast = term.contrast() if contrast is None else contrast
+        found = Estimates.of(contrast, response.coefficients, uncertainty, place, known_maxima)
+        return replace(found, is_centred=term.axis is None)
 
     def band(
         self,

@@ -36,7 +36,7 @@ def hidden_by(correlation: float, length: float) -> float:
     return 1 / (1 - 2 * correlation * (1 - correlation**length) / (length * (1 - correlation**2)))
 
 
-def _neighbour_correlation(scores: np.ndarray, weights: np.ndarray, rank: float) -> float:
+def neighbour_correlation(scores: np.ndarray, weights: np.ndarray, rank: float) -> float:
     """Of centred, whitened scores; or 0 if it is within two standard errors of that."""
     total, count = np.vdot(scores, scores), kish_count(weights)
     if len(scores) < FEWEST_RUNS or not total > 0:
@@ -60,7 +60,7 @@ def joining(scores: np.ndarray, clusters: Clusters, rank: float) -> tuple[int, f
         return len(weights) >= FEWEST_RUNS and kish_count(weights) >= FEWEST_RUNS - 1
 
     while clusters.n_serial:
-        correlation = _neighbour_correlation(joined(scores, length), joined(clusters.weights, length), rank)
+        correlation = neighbour_correlation(joined(scores, length), joined(clusters.weights, length), rank)
         if not correlation:
             break
         unit = length

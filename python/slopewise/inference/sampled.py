@@ -43,7 +43,7 @@ class Sampled:
     def _measurements(self) -> np.ndarray:
         return measurements(self.frame, self.grouped)
 
-    def _having(self, response: int) -> tuple[ModelFrame, np.ndarray]:
+    def having(self, response: int) -> tuple[ModelFrame, np.ndarray]:
         """The rows that have this response, and numbers that repeats of a measurement share."""
         present = ~np.isnan(self.frame.responses[:, response])
         if present.all():
@@ -62,13 +62,17 @@ class Sampled:
     def n_distinct(self, response: int, n_rows: float) -> float:
         """How many of so many rows with this response are distinct measurements."""
         n_earlier = self.mixture.share * n_rows
-        later = independent_count(self._having(response)[1], n_rows - n_earlier)
+        later = independent_count(self.having(response)[1], n_rows - n_earlier)
         later = min(later, (n_rows - n_earlier) / self._sorted_effect)
         return later + (n_earlier * self.earlier.distinct_share if self.earlier else 0)
 
     def check_for_intervals(self) -> None:
         if self.statistics.is_sampled_whole:
             self.family.check_for_intervals(self.frame.responses)
+
+    @property
+    def weight_left(self) -> float:
+        return FADED if self.halflife else 1.0
 
     def usual_weight(self) -> float:
         if self.weighs_gaps:
@@ -78,22 +82,18 @@ class Sampled:
         pattern = self.statistics.patterns[0]
         if not (sums := pattern.learner.sums):
             return 1.0
-        return (
-            sums.tally.weight
-            / effective_rows(pattern.n_rows, self.halflife)
-            / (FADED if self.halflife else 1)
-        )
+        return sums.tally.weight / effective_rows(pattern.n_rows, self.halflife) / self.weight_left
 
     # The noise
 
     @property
-    def _has_all_rows(self) -> bool:
+    def has_all_rows(self) -> bool:
         """Whether every row is here, with the weight that it has in the fit."""
         return self.statistics.is_sampled_whole and not self.halflife
 
     def _left_out_together(self, frame: ModelFrame, repeats: np.ndarray) -> list[np.ndarray]:
         """Sets of rows to leave out together."""
-        if not self._has_all_rows or self.statistics.clustering.n_ways > 1:
+        if not self.has_all_rows or self.statistics.clustering.n_ways > 1:
             return []
         labels = np.unique(frame.clusters, return_inverse=True)[1] if self.grouped else repeats
         return [
@@ -103,14 +103,14 @@ class Sampled:
     def _left_out(
         self, frame: ModelFrame, repeats: np.ndarray, fit: Fit, residuals: np.ndarray
     ) -> np.ndarray:
-        centring, inverse = self.statistics.centring[: self.design.size], fit.inverse
-        if self._has_all_rows and not self.family.is_least_squares:
+        centring, inverse = self.statistics.centring[: self.design.size], fit.inverse * fit.goodness.curvature
+        if self.has_all_rows and not self.family.is_least_squares:
             # Rows where the loss is flat are not in its Gram matrix. Least squares stands in for it.
             centred = frame.features - centring
             inverse = fit.inverse_for(centred.T * frame.weights @ centred)
         are_in_gram = self.family.is_least_squares and not self.halflife and not self.statistics.unsampled
-        is_exact = self._has_all_rows or are_in_gram
-        hat = Hat(frame, centring, inverse, FADED if self.halflife else 1, is_exact)
+        is_exact = self.has_all_rows or are_in_gram
+        hat = Hat(frame, centring, inverse, self.weight_left, is_exact)
         sets = self._left_out_together(frame, repeats)
         precisions = frame.weights if self.weighs_gaps else 1
         return hat.standardised(residuals, sets) * np.sqrt(precisions / (1 - self._absorbed(fit, bool(sets))))
@@ -126,13 +126,14 @@ class Sampled:
         excess = self._unseen_effect(fit, sets_are_left_out) - 1
         return min(excess * fit.goodness.total_edf / fit.counts.effective, 0.5)
 
-    def noise(self, response: int, fit: Fit) -> Noise:
-        if not self.family.has_response_limits:
+    def noise(self, response: int, fit: Fit, optimism: float) -> Noise:
+        """Left-out residuals understate new errors by the factor ``optimism``."""
+        if not (self.family.has_response_limits or self.family.has_additive_noise):
             return Noise(np.empty(0))
-        (frame, repeats), size = self._having(response), self.design.size
+        (frame, repeats), size = self.having(response), self.design.size
         centring, level = self.statistics.centring[:size], self.statistics.centring[size + response]
         observed, fitted = frame.responses[:, response], (frame.features - centring) @ fit.estimate
-        left_out = partial(self._left_out, frame, repeats, fit, observed - level - fitted)
+        left_out = partial(self._left_out, frame, repeats, fit, optimism * (observed - level - fitted))
         spent = sum(fit.goodness.edf.values()) / fit.counts.rows
         values = self.family.noise(SampledFit(observed, fitted + level + frame.offsets, spent, left_out))
         worth, scale = fit.counts.effective / fit.design_effect, None
@@ -146,7 +147,7 @@ class Sampled:
         if self.earlier:
             values = self.mixture.of_values(self.earlier.noises[response] * fit.noise_scale, values)
         effect = self._unseen_effect(fit, bool(self._left_out_together(frame, repeats)))
-        return Noise(self.family.noise_summary(values), scale, worth, effect, fit.worth.wandering)
+        return Noise(self.family.noise_summary(values), scale, worth, effect, fit.worth.wandering, optimism)
 
     # The features
 

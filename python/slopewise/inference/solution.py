@@ -1,7 +1,8 @@
 """Solves a stream's statistics, and hands out the answers as ``Results``."""
 
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from slopewise.base.threads import serial_blas
 from slopewise.inference.dependence import Counts
 from slopewise.inference.fits import Fit, SmoothedFit, UnsmoothedFit
 from slopewise.inference.intervals import Estimates, Uncertainty
+from slopewise.inference.noise import Noise
 from slopewise.inference.results import ResponseResults, Results, TermResults, among_unknowns
 from slopewise.inference.sampled import Sampled
+from slopewise.inference.validation import CrossValidation
 from slopewise.learners.curve_model import CurveModel
 from slopewise.learners.digest import Digest
 from slopewise.learners.filling import Filling, Trial
@@ -52,7 +55,8 @@ class _TermSolution:
 
     def _estimates(self, contrast: Contrast, uncertainty: Uncertainty) -> Estimates:
         self._identified()
-        return Estimates.of(contrast, self.fit.estimate, uncertainty, self.place)
+        found = Estimates.of(contrast, self.fit.estimate, uncertainty, self.place)
+        return replace(found, is_centred=self.term.axis is None)
 
     def _maxima(self) -> np.ndarray:
         return self._estimates(self.term.contrast(), self.fit.uncertainty).maxima()
@@ -101,8 +105,6 @@ class Solution:
         for pattern in statistics.patterns:
             fits.update(zip(pattern.responses, self._fits(pattern, fixed, threads), strict=True))
         self.fits = [fits[response] for response in sorted(fits)]
-        if not all(np.isfinite(fit.estimate).all() for fit in self.fits):
-            raise ValueError("the fit overflowed: rescale X, y or the weights")
 
     def _fits(self, pattern: Pattern, fixed: Penalties, threads: int) -> list[Fit]:
         if not pattern.n_rows:
@@ -119,6 +121,7 @@ class Solution:
             n_groupings,
             earlier.design_effect if earlier else 1.0,
             self.filling.inflation(sums.tally.weight),
+            earlier.heeded if earlier else 1.0,
         )
         smoother = Smoother(sums, self.design, self.statistics.centring, threads)
         return [
@@ -130,6 +133,16 @@ class Solution:
 
     def _response(self, response: int, fit: Fit) -> ResponseResults:
         sampled = self.sampled
+
+        @cache
+        def folds() -> CrossValidation:
+            if not isinstance(fit, SmoothedFit):
+                raise ValueError("kernel steps keep no sums to cross-validate; use step=None")
+            return CrossValidation(fit, sampled, response)
+
+        def noise() -> Noise:
+            return sampled.noise(response, fit, folds().optimism if fit.penalties else 1.0)
+
         terms = tuple(
             {
                 term.name: _TermSolution(fit, sampled, term, place, predictor).results()
@@ -144,12 +157,16 @@ class Solution:
             worth=Deferred(lambda: fit.worth),
             uncertainty=Deferred(lambda: fit.uncertainty.anonymised()),
             inverse=Deferred(lambda: fit.inverse),
-            noise=Deferred(lambda: sampled.noise(response, fit)),
+            noise=Deferred(noise),
+            validation=Deferred(lambda: folds().validation),
             terms=terms,
         )
 
     @cached_property
+    @serial_blas
     def results(self) -> Results:
+        if not all(np.isfinite(fit.estimate).all() for fit in self.fits):
+            raise ValueError("the fit overflowed: rescale X, y or the weights")
         statistics, sampled = self.statistics, self.sampled
         return Results(
             self.design,
@@ -165,6 +182,7 @@ class Solution:
             n_given_up=statistics.n_rows - max(pattern.n_rows for pattern in statistics.patterns)
             if statistics.unsampled
             else 0,
+            events=statistics.events,
         )
 
     @cached_property
@@ -185,4 +203,8 @@ class Solution:
         """Of the sample, for the same rows in the design in which they are ``kept``."""
         pairs = zip((own.noise.get() for own in self.results.responses), self.fits, strict=True)
         noises = [replace(noise, values=noise.values / fit.noise_scale) for noise, fit in pairs]
-        return self.sampled.digest(noises, min(fit.lasting_effect for fit in self.fits), kept)
+        digest = self.sampled.digest(noises, min(fit.lasting_effect for fit in self.fits), kept)
+        if not self.statistics.family.is_least_squares:
+            with suppress(ValueError):
+                digest = replace(digest, validation=self.results.responses[0].validation.get())
+        return replace(digest, heeded=float(np.mean([fit.heeded for fit in self.fits])))

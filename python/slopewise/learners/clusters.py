@@ -121,8 +121,7 @@ class Clusters:
         moves[:, used] = found
         return moves
 
-    def left_out_errors(self, centre: Centre) -> np.ndarray:
-        """Each cluster's sum of squared residuals from the fit without it."""
-        contrasts = (self.contrast(centre.coefficients - move, centre.column) for move in self.moves(centre))
+    def squares(self, contrasts: np.ndarray) -> np.ndarray:
+        """Each cluster's sum of squares along a contrast of its own."""
         pairs = zip(self.matrices, contrasts, strict=True)
         return self.left * np.array([contrast @ matrix @ contrast for matrix, contrast in pairs])

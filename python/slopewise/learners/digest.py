@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from slopewise.base.schema import tagged
+from slopewise.families.scores import Validation
 from slopewise.learners.noise_scale import NoiseScale
 from slopewise.learners.reservoir import SIZE, spread
 
@@ -64,7 +65,8 @@ class Digest:
 
     ``noises``, one for each response, and novelty's ``distances`` are in units of their usual size, which
     changes as the fit improves. ``spread`` is left out where the sums tell it. ``design_effect`` is
-    the one that blocks showed before any was halved.
+    the one that blocks showed before any was halved, and the smoother ``heeded`` this power of it. ``validation`` is
+    kept where sums cannot give it.
     """
 
     n_rows: int
@@ -74,6 +76,8 @@ class Digest:
     noise_scales: tuple[NoiseScale | None, ...]
     distances: np.ndarray
     spread: Spread | None
+    heeded: float = 1.0
+    validation: Validation | None = None
 
     def mapped(self, matrix: np.ndarray) -> Self:
         scales = tuple(scale and scale.mapped(matrix) for scale in self.noise_scales)
@@ -90,4 +94,5 @@ class Digest:
             (self if mixture.share >= 0.5 else other).noise_scales,
             mixture.of_values(self.distances, other.distances),
             self.spread and other.spread and self.spread.pooled(other.spread, mixture.share),
+            mixture.share * self.heeded + (1 - mixture.share) * other.heeded,
         )

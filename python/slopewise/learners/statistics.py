@@ -89,6 +89,7 @@ class SufficientStatistics(Statistics):
     ``earlier`` stands for the sample of rows that a model file left out. ``penalties`` are those that an
     iterated fit converged with. Rows that are sorted by their response are dealt to blocks at random, and
     are summed in their own order too, in ``sorted_rows``. The first ``unsampled`` rows are not sampled.
+    ``events`` are what the family counts, unless the first rows went uncounted.
     """
 
     family: Family
@@ -103,6 +104,7 @@ class SufficientStatistics(Statistics):
     penalties: Penalties | None = None
     sorted_rows: Blocks | None = None
     unsampled: int = 0
+    events: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -144,14 +146,26 @@ class SufficientStatistics(Statistics):
         if frame.n_responses > 1 and (gaps := np.isnan(frame.responses)).any():
             missing, labels = gaps, [column.tobytes() for column in gaps.T]
             patterns = tuple(part for pattern in patterns for part in pattern.split(labels))
-        return self._with(tuple(pattern.updated(batch, missing) for pattern in patterns), sample, sorted_rows)
+        fed = self._with(tuple(pattern.updated(batch, missing) for pattern in patterns), sample, sorted_rows)
+        events = self.family.events(frame.responses)
+        if events is None or (self.events is None and self.n_rows):
+            return fed
+        return replace(fed, events=events if self.events is None else self.events + events)
 
     def _with(
         self, patterns: tuple[Pattern, ...], sample: Reservoir[ModelFrame], sorted_rows: Blocks | None
     ) -> Self:
         fixed = self.family, self.halflife, self.clustering, self.centring, self.n_features
         return type(self)(
-            *fixed, patterns, sample, self.order, self.earlier, self.penalties, sorted_rows, self.unsampled
+            *fixed,
+            patterns,
+            sample,
+            self.order,
+            self.earlier,
+            self.penalties,
+            sorted_rows,
+            self.unsampled,
+            self.events,
         )
 
     @property

@@ -15,6 +15,7 @@ EVIDENT = 5.0  # standard deviations
 SUGGESTIVE = 3.0
 BATCHES = 50
 ROWS = 500
+RESOLVING = 100  # splines, which a prior needs if it is to single out a narrow band of a spectrum
 
 
 def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarray) -> bool:
@@ -23,7 +24,8 @@ def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarra
     if len(fine) <= coarsening.shape[1] + 1:
         # Any features fit so few rows. All that can be asked is whether the curves' shapes survive.
         kept = np.vdot(coarse.T, np.linalg.solve(coarsening.T @ coarsening, coarse.T))
-        return bool(kept < 0.98 * np.vdot(fine, fine))
+        tolerated = 1e-10 if coarsening.shape[1] < RESOLVING else 0.02
+        return bool(kept < (1 - tolerated) * np.vdot(fine, fine))
     gram = coarse.T @ coarse
     root, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-13 * gram.diagonal().max())
     orthonormal = coarse[:, pivots[:rank] - 1]
@@ -115,7 +117,11 @@ def choose(design: Design, frame: ModelFrame, family: Family, least: Design) -> 
             if larger.size <= (current := terms[index]).size:
                 continue
             total = sum(term.size for term in terms) - current.size + larger.size
-            if total > budget or not _loses_signal(fine, finest.map_to(current), responses):
+            # A slope with narrow features needs room to spare, or its band misses what the basis rounds off.
+            tested = [current, finest.resized(SIZES[0])] if SIZES[0] < current.size < RESOLVING else [current]
+            if total > budget or not any(
+                _loses_signal(fine, finest.map_to(own), responses) for own in tested
+            ):
                 break
             terms[index] = larger
     return least.with_terms(terms)

@@ -87,12 +87,47 @@ class _Problem:
         return point[:-2]
 
 
+class Refits:
+    """Fits to parts of some rows, each started from the fit to all."""
+
+    def __init__(self, batch: Batch, design: Design, family: Family, worth: Worth) -> None:
+        self._whole = _Problem(batch, design, family)
+        self._whole.worth = worth
+
+    def point(self, coefficients: np.ndarray, edf: float) -> tuple[np.ndarray, float]:
+        """Where to expand the loss, for the fit to all; and its degrees of freedom."""
+        scale = self._whole.scale(coefficients, edf, 0.0)
+        return np.r_[coefficients, scale, self._whole.worth.fewest_rows], edf
+
+    def on(
+        self, rows: np.ndarray, start: tuple[np.ndarray, float], given: Penalties, fixed: Penalties | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients at the ``given`` penalties; and at those that these rows choose, unless ``None``."""
+        whole, (point, edf) = self._whole, start
+        part = _Problem(whole.batch._replace(frame=whole.frame[rows]), whole.design, whole.family)
+        sums = part.batch._replace(around=Expansion(point)).total(whole.family)
+        smoother = part.smoother(sums)
+        at_given = part.descend(point, smoother, smoother.completed(given))
+        if fixed is None:
+            return at_given, at_given
+        worth = whole.worth._replace(n_rows=whole.worth.n_rows * rows.mean())
+        response = Response.of(sums, 0, worth, edf)
+        plain = smoother.choose(response, fixed)
+        return at_given, part.descend(point, smoother, smoother.adapt(response, plain, fixed))
+
+
 @serial_blas
-def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, appraise: Appraisal) -> Optimum:
-    """Alternates between the penalties, chosen on the loss's expansion, and the coefficients given those."""
+def optimum(
+    batch: Batch, design: Design, family: Family, fixed: Penalties, appraise: Appraisal, adapts: bool
+) -> Optimum:
+    """Alternates between the penalties, chosen on the loss's expansion, and the coefficients given those.
+
+    If it ``adapts``, the priors do so once, on the expansion at which the plain penalties settled.
+    """
     problem = _Problem(batch, design, family)
     coefficients, edf = problem.start(fixed, appraise)
     tried: list[Penalties] = []
+    adapted: Penalties | None = None
     scale = 0.0
     for round_number in range(ROUNDS):
         if round_number < SCALED_IN:
@@ -108,7 +143,9 @@ def optimum(batch: Batch, design: Design, family: Family, fixed: Penalties, appr
         settled = len(tried) > 1 and tried[-1] in tried[:-1]
         if not settled:
             tried.append(smoother.choose(response, fixed, tried[-1] if round_number > 1 else None))
-        penalties = tried[-1]
+        elif adapts and not adapted and round_number < SCALED_IN:
+            adapted = smoother.adapt(response, tried[-1], fixed)
+        penalties = adapted or tried[-1]
         edf = smoother.total_edf(penalties)
         move = smoother.solve(response.cross, penalties) - coefficients
         # What one more step would gain, in twice the log likelihood.

@@ -1,6 +1,7 @@
 """Scores one block's penalties by restricted maximum likelihood, from one reduction for each length scale."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -25,17 +26,29 @@ def _lowest(scores: np.ndarray) -> tuple[int, int]:
     return divmod(int(np.argmax(scores <= scores.min() + 1e-3)), scores.shape[1])
 
 
+class Tuned(NamedTuple):
+    """The ``row`` of some priors that has the best score, at its best λ; and the score with no slope."""
+
+    row: int
+    strength: float
+    score: float
+    null_score: float
+
+
 class Spectra:
     """A Gram matrix of trace one or less, in a Demmler–Reinsch basis. Its rank sets its cost."""
 
     def __init__(self, gram: np.ndarray, roughness: np.ndarray, threads: int) -> None:
         factor, pivots, self.rank, _ = linalg.lapack.dpstrf(gram, tol=1e-15, lower=True)
-        self.pivots, self.root = pivots - 1, np.ascontiguousarray(np.tril(factor[:, : self.rank]))
-        self.roughness, self.threads = roughness[self.pivots], threads
+        self._pivots, self.root = pivots[: self.rank] - 1, np.empty((len(gram), self.rank))
+        self.root[pivots - 1] = np.tril(factor[:, : self.rank])
+        self.roughness, self.threads = roughness, threads
         self._known: dict[float, np.ndarray] = {}
 
     def _forms(self, scales: Sequence[float]) -> list[np.ndarray]:
         """The tridiagonal forms of rust/core/src/smoothing/ridges.rs, which serve every response."""
+        if not self.rank:
+            return [np.empty(0)] * len(scales)
         if new := [scale for scale in scales if scale not in self._known]:
             weights = prior_weights(np.array(new)[:, None], self.roughness)
             self._known.update(zip(new, _core.ridge_forms(self.root, weights, self.threads), strict=True))
@@ -48,15 +61,16 @@ class Spectra:
         spectrum = linalg.lapack.dsterf(diagonal, below)[0] if len(below) else diagonal
         return float(spectrum[-place])
 
-    def _scores(self, scales: Sequence[float], response: Response) -> tuple[np.ndarray, np.ndarray]:
-        """The REML score and the effective degrees of freedom, with a row a length scale and a column a λ."""
+    def whitened(self, cross: np.ndarray) -> np.ndarray:
+        """The response of ``rank`` rows whose features are the columns of ``root``."""
+        return linalg.lapack.dtrtrs(self.root[self._pivots], cross[self._pivots], lower=True)[0]
+
+    def _scores(self, forms: list[np.ndarray], response: Response) -> tuple[np.ndarray, np.ndarray]:
+        """The REML score and the effective degrees of freedom, with a row a form and a column a λ."""
         cross, total, count, dispersion, _ = response
         if not self.rank:
-            return -np.tile(LAMBDAS, (len(scales), 1)), np.zeros((len(scales), len(LAMBDAS)))
-        whitened, _ = linalg.lapack.dtrtrs(
-            self.root[: self.rank], cross[self.pivots[: self.rank]], lower=True
-        )
-        forms = self._forms(scales)
+            return -np.tile(LAMBDAS, (len(forms), 1)), np.zeros((len(forms), len(LAMBDAS)))
+        whitened = self.whitened(cross)
         sums = _core.ridge_sums(forms, whitened, LAMBDAS)
         scores, shrinkage, penalised, residual = sums.swapaxes(0, 1)
         edf = self.rank - shrinkage
@@ -82,12 +96,22 @@ class Spectra:
 
     def best(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
         """λ and the length scale with the best score."""
-        row, column = _lowest(self._scores(scales, response)[0])
+        row, column = _lowest(self._scores(self._forms(scales), response)[0])
         return float(LAMBDAS[column]), scales[row]
+
+    def tuned(self, root: np.ndarray, variances: np.ndarray, response: Response) -> Tuned:
+        """For ``root`` in other coordinates, among priors that each give those a row of ``variances``."""
+        traces = variances @ np.einsum("ij,ij->i", root, root)
+        forms = _core.ridge_forms(root, traces[:, None] / variances, self.threads)
+        scores = self._scores(forms, response)[0]
+        row, column = _lowest(scores)
+        return Tuned(
+            row, float(LAMBDAS[column] * traces[row]), float(scores[row, column]), float(scores[row, -1])
+        )
 
     def undersmoothed(self, scales: Sequence[float], response: Response, wary: bool) -> tuple[float, float]:
         """A tenth of the least λ that REML finds plausible, and its length scale."""
-        scores, edf = self._scores(scales, response)
+        scores, edf = self._scores(self._forms(scales), response)
         row = _lowest(scores)[0]
         weakest = UNDERSMOOTH * LAMBDAS[scores[row] <= scores[row].min() + PLAUSIBLE].min()
         if not wary:

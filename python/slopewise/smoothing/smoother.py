@@ -1,7 +1,7 @@
 """Penalised fits from unpenalised cross-products, with each block's penalty chosen in turn."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -10,6 +10,7 @@ from scipy import linalg
 
 from slopewise.learners.clusters import Centre
 from slopewise.learners.sums import Sums
+from slopewise.smoothing import adaptive
 from slopewise.smoothing.equations import FEWEST_ROWS, Response
 from slopewise.smoothing.reml import LAMBDAS, UNDERSMOOTH, Spectra, prior_weights
 from slopewise.terms.bases import DemmlerReinsch
@@ -20,6 +21,7 @@ LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
 BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
 TEST_SCALES = (0.1, 0.3)  # ties go to the first; near a zero slope, the smoother test is too timid
 BROAD = Penalty(1e-3)  # lets through every direction that a modest sample could show
+RULED_OUT = 0.2  # a weight of the plain penalty, below which bands follow the adapted prior
 ROUNDS = 4  # over the blocks, when there are several
 
 
@@ -29,8 +31,13 @@ class _Block(NamedTuple):
     basis: DemmlerReinsch
     variation: float
 
-    def weights(self, penalty: Penalty) -> np.ndarray:
-        return max(penalty.strength, LAMBDAS[0]) * prior_weights(penalty.length_scale, self.basis.roughness)
+    def precision(self, penalty: Penalty) -> np.ndarray:
+        """What the penalty adds to the Gram matrix of the block's Demmler–Reinsch functions."""
+        strength = max(penalty.strength, LAMBDAS[0])
+        if not (penalty.prior and self.basis.local):
+            return np.diag(strength * prior_weights(penalty.length_scale, self.basis.roughness))
+        inverse = linalg.lapack.dtrtri(adaptive.prior_root(penalty.prior, self.basis), lower=True)[0]
+        return strength * inverse.T @ inverse
 
 
 class Directions(NamedTuple):
@@ -80,7 +87,12 @@ def _for_predictors(basis: DemmlerReinsch, n_predictors: int) -> DemmlerReinsch:
         return basis
     root = np.linalg.cholesky((np.eye(n_predictors) + 1) / 2)
     inverse = np.kron(np.linalg.inv(root), basis.inverse)
-    return DemmlerReinsch(np.kron(root, basis.vectors), inverse, np.tile(basis.roughness, n_predictors))
+    local = basis.local and basis.local._replace(
+        rotation=np.kron(np.eye(n_predictors), basis.local.rotation), n_slopes=n_predictors
+    )
+    return DemmlerReinsch(
+        np.kron(root, basis.vectors), inverse, np.tile(basis.roughness, n_predictors), local
+    )
 
 
 def _unpenalised(design: Design, unknowns: np.ndarray) -> np.ndarray:
@@ -113,6 +125,7 @@ class Smoother:
         rest = gram - gram[:, self.free] @ fitted
 
         self.blocks: dict[str, _Block] = {}
+        self._precisions: dict[tuple[str, Penalty], np.ndarray] = {}
         size = 0
         for name, features, basis in design.penalty_blocks:
             columns, basis = unknowns[:, features].ravel(), _for_predictors(basis, n_predictors)
@@ -138,11 +151,23 @@ class Smoother:
         (block,) = self.blocks.values()
         return Spectra(self.reduced, block.basis.roughness, self.threads)
 
-    def weights(self, penalties: Penalties) -> np.ndarray:
-        return np.concatenate([[], *(block.weights(penalties[name]) for name, block in self.blocks.items())])
+    def _precision(self, name: str, penalty: Penalty) -> np.ndarray:
+        if not penalty.prior:
+            return self.blocks[name].precision(penalty)
+        if (name, penalty) not in self._precisions:
+            self._precisions[name, penalty] = self.blocks[name].precision(penalty)
+        return self._precisions[name, penalty]
 
-    def _system(self, penalties: Penalties) -> np.ndarray:
-        return self.reduced + np.diag(self.weights(penalties))
+    def _penalised(self, gram: np.ndarray, names: Iterable[str], penalties: Penalties) -> np.ndarray:
+        """The Gram matrix of these blocks, side by side, with their penalties."""
+        system, start = gram.copy(), 0
+        for name in names:
+            span = slice(start, start := start + len(self.blocks[name].columns))
+            system[span, span] += self._precision(name, penalties[name])
+        return system
+
+    def system(self, penalties: Penalties) -> np.ndarray:
+        return self._penalised(self.reduced, self.blocks, penalties)
 
     def null_total(self, response: Response) -> float:
         """The sum of squares that the unpenalised columns leave."""
@@ -164,9 +189,8 @@ class Smoother:
         index, split = np.arange(len(moments)), sum(len(self.blocks[name].columns) for name in first)
         for own, others, gone in (first, second, index[split:-1]), (second, first, index[:split]):
             kept = np.delete(index, gone)
-            weights = np.concatenate([self.blocks[name].weights(penalties[name]) for name in others])
             sides = moments[np.ix_(gone, kept)]
-            system = moments[np.ix_(gone, gone)] + np.diag(weights)
+            system = self._penalised(moments[np.ix_(gone, gone)], others, penalties)
             schur_complement = moments[np.ix_(kept, kept)] - sides.T @ solve(system, sides)
             yield from self._sweep(own, schur_complement, penalties)
 
@@ -207,34 +231,71 @@ class Smoother:
                 break
         return chosen
 
+    def completed(self, penalties: Penalties) -> Penalties:
+        """Those of a fit to other rows, in which a curve may have been constant."""
+        return {name: penalties.get(name, BROAD) for name in self.blocks}
+
+    def adapt(self, response: Response, plain: Penalties, fixed: Penalties) -> Penalties:
+        """The ``plain`` penalties that were chosen, with priors that adapt wherever that can matter."""
+        chosen, n_predictors = dict(plain), len(self.gram) // self.design.size
+        settled = fixed | {
+            name: plain[name]
+            for name, edf in self.edf(plain).items()
+            if not (
+                self.blocks[name].basis.local and adaptive.can_matter(edf / n_predictors, response.n_rows)
+            )
+        }
+        for name, spectra, alone in self._each_alone(response, chosen, settled):
+            chosen[name] = adaptive.adapted(plain[name], spectra, self.blocks[name].basis, alone)
+        return chosen
+
     def undersmooth(
         self, response: Response, best: Penalties, fixed: Penalties, wary: bool = True
     ) -> Penalties:
         """The penalties for bands: weak enough that their bias is small beside their spread.
 
-        A test need not be ``wary`` of slopes that the data cannot show: a zero slope has no bias.
+        They are plain, unless the data has ruled that out. A test's always are, since a learned prior would
+        flatter it. Nor need a test be ``wary`` of slopes that the data cannot show: a zero slope has no bias.
         """
-        weak = {name: Penalty(UNDERSMOOTH * own.strength, own.length_scale) for name, own in fixed.items()}
-        for name, spectra, alone in self._each_alone(response, best, fixed):
+        kept = {name: own for name, own in best.items() if wary and own.plain_weight < RULED_OUT} | fixed
+        weak = {name: replace(own, strength=UNDERSMOOTH * own.strength) for name, own in kept.items()}
+        for name, spectra, alone in self._each_alone(response, best, kept):
             weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES if wary else TEST_SCALES, alone, wary))
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
         """``(gram + penalty)⁻¹ cross``, for a vector or for each column of a matrix."""
-        solution = self.lift @ solve(self._system(penalties), self.lift.T @ cross)
+        solution = self.lift @ solve(self.system(penalties), self.lift.T @ cross)
         solution[self.free] += self.free_inverse @ cross[self.free]
         return solution
 
     def penalty(self, penalties: Penalties) -> np.ndarray:
         """The matrix that the penalties add to the Gram matrix."""
-        root = np.zeros(self.lift.T.shape)
+        matrix = np.zeros(self.gram.shape)
         for name, block in self.blocks.items():
-            scale = np.sqrt(block.variation * block.weights(penalties[name]))
-            root[block.span, block.columns] = scale[:, None] * block.basis.inverse
-        return root.T @ root
+            inverse = block.basis.inverse
+            own = inverse.T @ self._precision(name, penalties[name]) @ inverse
+            matrix[np.ix_(block.columns, block.columns)] = block.variation * (own + own.T) / 2
+        return matrix
+
+    def bias_factor(self, weak: Penalties) -> np.ndarray:
+        """A factor of the covariance, at unit dispersion, of the bias that adapted priors expect of this fit.
+
+        A peak that the rows cannot resolve is flattened by even a weak penalty.
+        """
+        pulls = [np.zeros((len(self.reduced), 0))]
+        for name, block in self.blocks.items():
+            if weak[name].prior and block.basis.local:
+                precision = self._precision(name, weak[name])
+                root = adaptive.prior_root(weak[name].prior, block.basis)
+                pulls.append(np.zeros((len(self.reduced), len(root))))
+                pulls[-1][block.span] = (
+                    precision @ root * np.sqrt(UNDERSMOOTH / max(weak[name].strength, LAMBDAS[0]))
+                )
+        return (self.lift @ solve(self.system(weak), np.hstack(pulls))).T
 
     def edf(self, penalties: Penalties) -> dict[str, float]:
-        shares = np.diag(solve(self._system(penalties), self.reduced))
+        shares = np.diag(solve(self.system(penalties), self.reduced))
         return {name: float(shares[block.span].sum()) for name, block in self.blocks.items()}
 
     def total_edf(self, penalties: Penalties) -> float:

@@ -16,12 +16,27 @@ SIZES = (32, 61, 119, 235, 467)
 MOST_POINTS_AS_SPLINES = 512
 
 
+class Local(NamedTuple):
+    """Orthonormal functions that each live at one place, in order along a curve, for each of some slopes.
+
+    They are the columns of ``rotation``, in a Demmler–Reinsch basis.
+    """
+
+    rotation: np.ndarray
+    periodic: bool
+    n_slopes: int = 1
+
+
 class DemmlerReinsch(NamedTuple):
-    """A basis in which ∫β² is a plain sum of squares and ∫β″² is one weighted by ``roughness``."""
+    """A basis in which ∫β² is a plain sum of squares and ∫β″² is one weighted by ``roughness``.
+
+    With ``local`` functions, its prior can adapt along the curve.
+    """
 
     vectors: np.ndarray
     inverse: np.ndarray
     roughness: np.ndarray
+    local: Local | None = None
 
 
 @tagged("basis.splines")
@@ -73,7 +88,9 @@ def _diagonalised(splines: Splines) -> DemmlerReinsch:
     roughness = np.zeros(splines.size)
     curved = splines.size - (1 if splines.periodic else 2)
     roughness[:curved] = singular[:curved] ** 2
-    return DemmlerReinsch(linalg.solve_triangular(mass, rotation), rotation.T @ mass, roughness)
+    inverse = rotation.T @ mass
+    local = Local(linalg.polar(inverse)[0], splines.periodic)  # Löwdin's: the nearest to the splines
+    return DemmlerReinsch(linalg.solve_triangular(mass, rotation), inverse, roughness, local)
 
 
 @tagged("basis.cells")
