@@ -38,6 +38,11 @@ def mixtures(n_rows, rng):
     return X, amounts[:, 0], 0.05
 
 
+def curved(n_rows, rng):
+    X, signal, noise = smooth(n_rows, rng)
+    return X, signal + X.mean(1) ** 2 / 2, noise
+
+
 CURVES = smooth, nothing, peaks, mixtures
 
 
@@ -76,8 +81,11 @@ def others(data):
         "preprocess": partial(sw.FunctionalRegressor, preprocess="auto"),
     }
     for name, kind in kinds.items():
-        for curves in CURVES:
-            yield f"{name}, {curves.__name__}, 40 rows", partial(samples_trial, kind, curves, 40, 1, "adjacent")
+        for curves in *CURVES, curved:
+            yield (
+                f"{name}, {curves.__name__}, 40 rows",
+                partial(samples_trial, kind, curves, 40, 1, "adjacent"),
+            )
 
 
 def dependent_trial(kind, related, n_rows, rng):
@@ -104,14 +112,17 @@ def classes_trial(kind, curves, n_rows, rng):
     X, signal, noise = curves(n_rows + FRESH, rng)
     y = rng.random(len(X)) < special.expit((signal - signal.mean()) / noise / 1.5)
     model = kind(random_state=0).fit(X[:n_rows], y[:n_rows])
-    found, fresh = model.validate(), model.validate_on(X[n_rows:], y[n_rows:])
+    found, fresh = model.validate(), model.validate(X[n_rows:], y[n_rows:])
     return {name: [found.figures[name], fresh.figures[name]] for name in ("deviance", "auc")}
 
 
 def classes(data):
     for curves in CURVES:
         for name, n_rows in ("exact", 60), ("exact", 300), ("SGD", 5000):
-            yield f"{name}, {curves.__name__}, {n_rows} rows", partial(classes_trial, CLASSIFIERS[name], curves, n_rows)
+            yield (
+                f"{name}, {curves.__name__}, {n_rows} rows",
+                partial(classes_trial, CLASSIFIERS[name], curves, n_rows),
+            )
 
 
 def outlier_trial(curves, is_spoiled, rng):
@@ -120,7 +131,11 @@ def outlier_trial(curves, is_spoiled, rng):
     y[0] += is_spoiled * 8 * noise * rng.choice([-1, 1])
     model = sw.FunctionalRegressor().fit(X[:40], y[:40])
     flags = model.diagnostics(X[:40], y[:40], training=True).outlier
-    return {"first": flags[0], "others": flags[1:].mean(), "fresh": model.diagnostics(X[40:], y[40:]).outlier.mean()}
+    return {
+        "first": flags[0],
+        "others": flags[1:].mean(),
+        "fresh": model.diagnostics(X[40:], y[40:]).outlier.mean(),
+    }
 
 
 def outliers(data):

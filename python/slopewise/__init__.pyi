@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import distributed as distributed
 from . import plots as plots
+from .data.preprocessing import MultiplicativeScatterCorrection as MultiplicativeScatterCorrection
 from .data.preprocessing import SavitzkyGolay as SavitzkyGolay
 from .data.preprocessing import StandardNormalVariate as StandardNormalVariate
 from .estimators.exact import FunctionalClassifier as FunctionalClassifier
@@ -10,8 +11,10 @@ from .estimators.polynomial import FunctionalPolynomialRegressor as FunctionalPo
 from .estimators.sgd import FunctionalSGDClassifier as FunctionalSGDClassifier
 from .estimators.sgd import FunctionalSGDRegressor as FunctionalSGDRegressor
 from .families.quantile import Quantile as Quantile
+from .families.scores import Validation as Validation
 from .inference.intervals import Band as Band
 from .inference.intervals import Interval as Interval
+from .inference.intervals import Region as Region
 from .learners.kernel import KernelStep as KernelStep
 from .polynomial.schemes import Cutoff as Cutoff
 from .polynomial.schemes import Landweber as Landweber

@@ -13,6 +13,8 @@ MAX_STATE_BYTES = 2**31
 MAX_FILE_BYTES = 2**32
 MAX_MAGNITUDE = 1e100
 FEWEST_SAVED_ROWS = 10  # that a model file ever sums apart from the others
+MAX_COVARIANCE = 10_000  # points
+SCATTER = ("auto", "none", "snv", "msc")
 GAPS = ("auto", "model", "interpolate", "zero", "rescale")
 
 _Option = TypeVar("_Option")

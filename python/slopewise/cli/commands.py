@@ -45,6 +45,7 @@ def main() -> None:
       slopewise demo
       slopewise fit spectra.csv --response fat --output fat.slopewise --report fat.html
       slopewise update fat.slopewise more.csv
+      slopewise validate fat.slopewise test.csv
       slopewise predict fat.slopewise new.csv
     """
 
@@ -82,7 +83,7 @@ def fit(**settings: Any) -> None:
     \b
     Examples:
       slopewise fit tecator.csv --response fat --curve absorbance --output fat.slopewise
-      slopewise fit spectra.xlsx --response octane --snv --derivative 1 --report octane.html
+      slopewise fit spectra.xlsx --response octane --preprocess auto --report octane.html
       slopewise fit visits.csv --response case --loss logistic --curve cca --group subject
       slopewise fit beijing/*.csv --response PM2.5 --curve O3 --curve WSPM \\
           --by year,month,day,station --along hour --report air.html
@@ -131,7 +132,7 @@ def predict(**settings: Any) -> None:
     """Write CSV with a prediction and its interval for each curve.
 
     There is one line for every curve, empty where it cannot be predicted. Curves from a long table are
-    named by their --by columns.
+    named by their --by columns. The column novel is 1 for a curve unlike the training data, and else 0.
 
     \b
     Example:
@@ -144,21 +145,43 @@ def predict(**settings: Any) -> None:
 
 @main.command()
 @options.model
-@click.option("--output", "-o", type=options.OUTPUT, help="By default, the model's name with .html.")
+@options.files
+@click.option("--id", "ids", metavar="COLUMN", multiple=True, help="Name the worst samples by this column.")
 @options.level
-def report(model: Path, output: Path | None, level: float) -> None:
-    """Write a model's report as one self-contained HTML file.
+@options.dialect
+def validate(**settings: Any) -> None:
+    """Print a model's error, bias and interval coverage on a test set, and its worst samples.
+
+    The files need the response as well as the curves. Given the very files that it was fitted to, the model
+    leaves each curve out in turn.
 
     \b
     Example:
-      slopewise report fat.slopewise --output fat.html
+      slopewise validate fat.slopewise test.csv --id sample
     """
-    from slopewise.cli.outputs import check_outputs, save_report
-    from slopewise.estimators.files import load
+    from slopewise.cli import validating
 
-    output = output or model.with_suffix(".html")
-    check_outputs([output], inputs=[model])
-    save_report(load(model), output, level)
+    validating.validate(settings)
+
+
+@main.command()
+@options.model
+@click.argument("files", nargs=-1)
+@click.option("--output", "-o", type=options.OUTPUT, help="By default, the model's name with .html.")
+@options.level
+@options.dialect
+def report(**settings: Any) -> None:
+    """Write a model's report as one self-contained HTML file.
+
+    It shows single rows only if FILES are given: those that it was fitted to, or a test set.
+
+    \b
+    Example:
+      slopewise report fat.slopewise test.csv --output fat.html
+    """
+    from slopewise.cli import validating
+
+    validating.report(settings)
 
 
 @main.command()

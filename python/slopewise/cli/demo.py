@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import slopewise as sw
 from slopewise.base.atomic import replace_atomically
 from slopewise.cli.outputs import check_outputs
+from slopewise.display.plots import legend_above
 
 _CHUNKS, _CHUNK_SIZE = 50, 1000
 
@@ -26,7 +27,7 @@ def run(output: Path) -> None:
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     ax = sw.plots.slope(model, ax=figure.subplots())
     ax.plot(grid, sw.datasets.true_slope("bumps"), "k--", linewidth=1, label="true slope")
-    ax.legend()
+    legend_above(ax)
     with replace_atomically(output) as file:
         figure.savefig(file, format=output.suffix.removeprefix(".") or "png", dpi=150)
     click.echo(f"Wrote the plot to {output}.")

@@ -11,8 +11,12 @@ import pyarrow.compute as pc
 
 from slopewise.base.limits import MAX_MAGNITUDE
 from slopewise.data import validity
+from slopewise.learners.reservoir import Reservoir
 from slopewise.tables.layout import Layout
 from slopewise.tables.table import Rows
+
+_SAMPLE_CURVES = 1000
+_SAMPLE_CELLS = 2_000_000
 
 # A reason for leaving rows out, and which rows it applies to.
 Fault = tuple[str, np.ndarray | np.bool]
@@ -20,11 +24,15 @@ Fault = tuple[str, np.ndarray | np.bool]
 
 @dataclass(frozen=True)
 class Examples:
-    """Usable rows, with their numbers and labels laid out as ``layout`` says."""
+    """Usable rows, with their numbers and labels laid out as ``layout`` says.
+
+    ``keys`` has each one's ids, or else its ``by`` labels, or else its line.
+    """
 
     layout: Layout
     numbers: np.ndarray
     labels: dict[str, np.ndarray]
+    keys: np.ndarray
 
     @classmethod
     def of(cls, rows: Rows, layout: Layout) -> Self:
@@ -35,12 +43,18 @@ class Examples:
                 labels[name] = np.where(
                     rows.text[name].is_null().to_numpy(zero_copy_only=False), own, labels[name]
                 )
-        return cls(layout, rows.numbers, labels)
+        keys = [rows.text[name].to_numpy(zero_copy_only=False) for name in layout.ids or layout.by]
+        return cls(layout, rows.numbers, labels, np.column_stack(keys or [rows.lines]))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         labels = {name: np.concatenate([part.labels[name] for part in parts]) for name in parts[0].labels}
-        return cls(parts[0].layout, np.concatenate([part.numbers for part in parts]), labels)
+        return cls(
+            parts[0].layout,
+            np.concatenate([part.numbers for part in parts]),
+            labels,
+            np.concatenate([part.keys for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -49,7 +63,15 @@ class Examples:
         if chosen.dtype == bool and chosen.all():
             return self
         labels = {name: column[chosen] for name, column in self.labels.items()}
-        return type(self)(self.layout, self.numbers[chosen], labels)
+        return type(self)(self.layout, self.numbers[chosen], labels, self.keys[chosen])
+
+    @property
+    def names(self) -> np.ndarray:
+        """For messages, in which no character of an id is to act on the terminal."""
+        if not (self.layout.ids or self.layout.by):
+            return np.char.add("line ", self.keys[:, 0].astype(str))
+        texts = (", ".join(key or "" for key in row) for row in self.keys)
+        return np.array([text if text.isprintable() else ascii(text) for text in texts], dtype=object)
 
     def column(self, name: str) -> np.ndarray:
         """A covariate, response, weight or exposure."""
@@ -92,6 +114,22 @@ class Examples:
         return {key: value for key, value in self.extras.items() if key == "exposure"}
 
 
+class Sample:
+    """Some of the curves that a command has read, for its report."""
+
+    def __init__(self, layout: Layout) -> None:
+        affordable = max(20, _SAMPLE_CELLS // layout.spans[-1].stop)
+        self.reservoir = Reservoir[Examples](size=min(_SAMPLE_CURVES, affordable))
+
+    def offer(self, examples: Examples, usable: np.ndarray) -> None:
+        offer = self.reservoir.offer(int(usable.sum()), None, 0)
+        self.reservoir = self.reservoir.taking(offer, examples[np.flatnonzero(usable)[offer.picks]])
+
+    @property
+    def rows(self) -> Examples:
+        return self.reservoir.rows
+
+
 def screen(faults: Iterator[Fault], usable: np.ndarray, skipped: Counter[str]) -> np.ndarray:
     """Which of the ``usable`` rows have no fault. Each other one is counted under its first."""
     for reason, rows in faults:
@@ -124,6 +162,6 @@ def faults(
         yield f"zero or negative {name}", numbers[:, layout.slot(name)] <= 0
     for name in layout.responses if lowest > -MAX_MAGNITUDE else ():
         yield f"negative {name}", numbers[:, layout.slot(name)] < lowest
-    for name in filter(layout.is_text, layout.covariates if levels else ()):
+    for name in filter(layout.is_text, (*layout.covariates, *layout.responses) if levels else ()):
         known = pc.is_in(rows.text[name], pa.array((levels or {})[name], pa.string()))
         yield f"a value of {name} that the model has not seen", ~known.to_numpy(zero_copy_only=False)

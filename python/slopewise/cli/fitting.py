@@ -2,22 +2,27 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import click
+import numpy as np
 
+from slopewise.cli.examples import Examples
 from slopewise.cli.inputs import Inputs, Settings, load_with_source, open_inputs
 from slopewise.cli.models import build_estimator, clustered_one_way, requested_layout, wants_numbers
 from slopewise.cli.outputs import check_outputs, exclusive, save_report
 from slopewise.cli.training import Training, check_classes
 from slopewise.estimators.base import FunctionalEstimator
+from slopewise.estimators.checking import CheckedEstimator
+from slopewise.tables.names import listing
 from slopewise.tables.provenance import Provenance
 from slopewise.tables.reader import Remarks, read_curves
 from slopewise.tables.table import Rows
 
 _REMEMBERED_FILES = 2000
+_SELDOM = 0.02
 # The options that may change when a fit resumes.
 _INCIDENTAL = {"files", "output", "keep_rows", "report", "level", "checkpoint", "checkpoint_every", "n_jobs"}
 _STREAMING = "a streaming fit: --estimator sgd or polynomial, or the exact estimator with squared loss"
@@ -47,12 +52,14 @@ def fit(settings: Settings) -> None:
                 classes = _classes(curves(), layout.responses[0], settings["classes"])
             model.source_, source.unfinished = source, signature
             save = _periodically(model, checkpoint, settings["checkpoint_every"])
-            Training(model, source, classes).run(curves(), remarks, done=source.n_read, after_batch=save)
+            sample = Training(model, source, classes).run(
+                curves(), remarks, done=source.n_read, after_batch=save
+            )
     source.unfinished = None
     if output:
         with exclusive(output) if output.exists() else nullcontext():
             model.save(output, keep_rows=settings["keep_rows"])
-    _conclude(model, output, settings)
+    _conclude(model, sample, output, settings)
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
 
@@ -77,19 +84,32 @@ def update(settings: Settings) -> None:
             check_outputs([settings["report"]], [path, *inputs.paths])
             _record_files(source, inputs, settings["reread"])
             with read_curves(inputs, source.layout, remarks) as (_, curves):
-                Training(model, source).run(curves(), remarks, done=0, after_batch=lambda: None)
+                sample = Training(model, source).run(curves(), remarks, done=0, after_batch=lambda: None)
         model.save(path, keep_rows=had_rows if settings["keep_rows"] is None else settings["keep_rows"])
     click.echo(f"Curves added: {source.n_used - before:,}.\n")
-    _conclude(model, path, settings)
+    _conclude(model, sample, path, settings)
 
 
-def _conclude(model: FunctionalEstimator, saved: Path | None, settings: Settings) -> None:
+def _suspects(model: FunctionalEstimator, sample: Examples) -> Iterator[str]:
+    """A sentence on each response that some curves have further off than chance would have any."""
+    assert isinstance(model, CheckedEstimator)
+    extras = (sample.extras.get(name) for name in ("sample_weight", "groups", "exposure"))
+    with suppress(ValueError):  # too few rows to judge
+        results, chunk = model._shown(sample.X, sample.y, *extras)
+        for number, name in enumerate(sample.layout.responses):
+            tails = model._judge(results, True)(chunk, number).tails
+            if len(rows := np.flatnonzero(tails < _SELDOM / len(sample))):
+                worst = sample[rows[np.argsort(tails[rows], kind="stable")]].names.tolist()
+                yield f"Check {name} in {listing(worst, most=5)}: the other curves predict otherwise."
+
+
+def _conclude(model: FunctionalEstimator, sample: Examples, saved: Path | None, settings: Settings) -> None:
     click.echo(f"{model.summary(settings['level'])}\n")
-    click.echo("\n".join(model.source_.account()))
+    click.echo("\n".join([*model.source_.account(), *_suspects(model, sample)]))
     if saved:
         click.echo(f"Saved the model to {saved}.")
     if settings["report"]:
-        save_report(model, settings["report"], settings["level"])
+        save_report(model, settings["report"], settings["level"], sample, training=True)
 
 
 def _record_files(source: Provenance, inputs: Inputs, reread: bool) -> None:

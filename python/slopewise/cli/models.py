@@ -109,7 +109,11 @@ def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
 
 def _terms(settings: Settings, layout: Layout) -> list[Input]:
     """The curves and then the covariates, as ``examples`` lays them out."""
-    steps = [sw.StandardNormalVariate()] if settings["snv"] else []
+    if settings["snv"] and settings["preprocess"] not in (None, "snv"):
+        raise click.UsageError(f"--snv does not go with --preprocess {settings['preprocess']}")
+    steps: list[object] = (
+        [settings["preprocess"] or "snv"] if settings["snv"] or settings["preprocess"] else []
+    )
     if (order := settings["derivative"]) is not None:
         steps.append(sw.SavitzkyGolay(settings["window"] or 11, degree=max(2, order), derivative=order))
     shape = {

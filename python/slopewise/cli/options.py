@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from slopewise.base.limits import GAPS, MAX_POINTS
+from slopewise.base.limits import GAPS, MAX_POINTS, SCATTER
 
 Handler = Callable[..., None]
 Decorator = Callable[[Handler], Handler]
@@ -133,7 +133,12 @@ long_tables = _section(
 curves = _section(
     "Curves",
     {
-        "--snv": _flag("Apply the standard normal variate."),
+        "--preprocess": dict(
+            type=click.Choice(SCATTER),
+            help="Apply the standard normal variate or multiplicative scatter correction; "
+            "with auto, whichever cross-validates best, if either.",
+        ),
+        "--snv": _flag("Short for --preprocess snv."),
         "--derivative": dict(
             type=click.IntRange(0), help="Then take this Savitzky-Golay derivative; 0 only smooths."
         ),
@@ -144,7 +149,9 @@ curves = _section(
             help="What missing readings are: to be filled from a model of the curves (the default, unless "
             "they simply end at different points); interpolated; zero; or beyond a curve to rescale.",
         ),
-        "--domain": dict(type=(float, float), metavar="FROM TO", help="The range to integrate over."),
+        "--domain": dict(
+            type=(float, float), metavar="FROM TO", help="The range to use; the rest is cropped first."
+        ),
     },
 )
 

@@ -10,6 +10,7 @@ import click
 from filelock import FileLock, Timeout
 
 if TYPE_CHECKING:
+    from slopewise.cli.examples import Examples
     from slopewise.estimators.base import FunctionalEstimator
 
 _TABLES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods"}
@@ -53,9 +54,18 @@ def exclusive(model: Path) -> Iterator[None]:
         lock.release()
 
 
-def save_report(model: "FunctionalEstimator", path: Path, level: float) -> None:
-    """Writes the report, and says so."""
+def save_report(
+    model: "FunctionalEstimator",
+    path: Path,
+    level: float,
+    sample: "Examples | None" = None,
+    training: bool = False,
+) -> None:
+    """Writes the report, with the single rows of any ``sample``, and says so."""
     from slopewise.display.report import write_report
 
-    write_report(model, path, level)
+    if sample:
+        write_report(model, path, level, sample.X, sample.y, training, **sample.extras)
+    else:
+        write_report(model, path, level)
     click.echo(f"Wrote the report to {path}.")

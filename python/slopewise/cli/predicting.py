@@ -15,7 +15,7 @@ from slopewise.base.atomic import replace_atomically
 from slopewise.cli.examples import Examples, faults, screen
 from slopewise.cli.inputs import Settings, load_with_source, open_inputs
 from slopewise.cli.outputs import check_outputs
-from slopewise.estimators.base import FunctionalEstimator
+from slopewise.estimators.checking import CheckedEstimator
 from slopewise.families import family_of
 from slopewise.tables.provenance import omissions
 from slopewise.tables.reader import Remarks, read_curves
@@ -27,6 +27,7 @@ _PLAIN_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 def predict(settings: Settings) -> None:
     """Writes one line for every curve of the files."""
     (model, _), source = load_with_source(settings["model"])
+    assert isinstance(model, CheckedEstimator)
     output = settings["output"]
     predictor = _Predictor(model, source.layout.responses, settings["level"], settings["mean"])
     source.layout = layout = source.layout.for_prediction(settings["ids"])
@@ -57,14 +58,18 @@ def predict(settings: Settings) -> None:
                 raise ValueError("there are no curves to predict: no rows follow the header")
     for sentence in [*omissions(remarks.skipped), *remarks.notes]:
         click.echo(sentence, err=True)
+    if predictor.n_novel:
+        click.echo(
+            f"Novel curves: {predictor.n_novel:,} of {predictor.n_judged:,}. They are unlike the training "
+            "data, so neither prediction nor interval can be trusted.",
+            err=True,
+        )
 
 
 class _Predictor:
     """The columns of the output: their names, and their values for a batch."""
 
-    def __init__(
-        self, model: FunctionalEstimator, responses: Sequence[str], level: float, mean: bool
-    ) -> None:
+    def __init__(self, model: CheckedEstimator, responses: Sequence[str], level: float, mean: bool) -> None:
         self._model = model
         self._level = level
         self._classes = list(getattr(model, "classes_", ()))
@@ -77,6 +82,18 @@ class _Predictor:
         else:
             suffixes = [""] if len(responses) == 1 else [f"_{name}" for name in responses]
             self.names = [part + suffix for suffix in suffixes for part in ("prediction", "lower", "upper")]
+        self.names.append("novel")
+        self.n_novel = self.n_judged = 0
+
+    def _novel(self, examples: Examples, remarks: Remarks) -> list[int] | list[None]:
+        try:
+            flags = self._model._are_novel(examples.X)
+        except ValueError as error:
+            remarks.note(f"Novelty is not known: {error}.")
+            return [None] * len(examples)
+        self.n_novel += int(flags.sum())
+        self.n_judged += len(flags)
+        return flags.astype(int).tolist()
 
     def columns(self, examples: Examples, remarks: Remarks) -> list[Sequence[object] | np.ndarray]:
         model, X, n = self._model, examples.X, len(examples)
@@ -93,7 +110,7 @@ class _Predictor:
         except ValueError as error:
             remarks.note(f"There are no intervals: {error}.")
             bounds = np.full((*estimates.shape, 2), None)
-        return [*columns, *np.dstack([estimates, bounds]).reshape(n, -1).T]
+        return [*columns, *np.dstack([estimates, bounds]).reshape(n, -1).T, self._novel(examples, remarks)]
 
 
 def _as_text(cell: str | None) -> str | None:

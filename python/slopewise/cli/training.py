@@ -8,17 +8,14 @@ from functools import partial
 import numpy as np
 
 from slopewise.base.errors import WildRowsError
-from slopewise.cli.examples import Examples, faults, screen
+from slopewise.cli.examples import Examples, Sample, faults, screen
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.families import family_of
-from slopewise.learners.reservoir import Reservoir
 from slopewise.tables.names import fold, listing
 from slopewise.tables.provenance import Provenance, omissions
 from slopewise.tables.reader import Remarks
 from slopewise.tables.table import Rows
 
-_SAMPLE_CURVES = 1000
-_SAMPLE_CELLS = 2_000_000
 _MOST_CLASSES = 100
 
 
@@ -33,13 +30,12 @@ class Training:
         self._first_call = {"classes": classes} if classes else {}
         self._streams = hasattr(model, "partial_fit")
         self._held: list[Examples] = []
-        affordable = max(20, _SAMPLE_CELLS // source.layout.spans[-1].stop)
-        self._sample = Reservoir[Examples](size=min(_SAMPLE_CURVES, affordable))
+        self._sample = Sample(source.layout)
 
     def run(
         self, batches: Iterable[Rows], remarks: Remarks, done: int, after_batch: Callable[[], None]
-    ) -> None:
-        """Learns from all but the first ``done`` curves, which a checkpoint holds already."""
+    ) -> Examples:
+        """Learns from all but the first ``done`` curves, which a checkpoint holds, and returns a sample."""
         source, layout = self.source, self.source.layout
         lowest = family_of(getattr(self.model, "loss", "squared")).lowest
         reasons: Counter[str] = Counter()
@@ -51,8 +47,7 @@ class Training:
             usable = screen(faults(rows, layout, lowest), fresh, skipped)
             # The sample is drawn from old rows too, so that a resumed fit ends as an unbroken one does.
             sampled = usable if fresh.all() else screen(faults(rows, layout, lowest), fresh | True, Counter())
-            offer = self._sample.offer(int(sampled.sum()), None, 0)
-            self._sample = self._sample.taking(offer, examples[np.flatnonzero(sampled)[offer.picks]])
+            self._sample.offer(examples, sampled)
             if usable.any():
                 self._learn(examples[usable])
             reasons += skipped
@@ -61,7 +56,7 @@ class Training:
             if fresh.any() and source.n_used:
                 after_batch()
 
-        if not self._sample.offered:
+        if not self._sample.reservoir.offered:
             why = omissions(reasons + remarks.skipped) or ["There are no rows below the header."]
             raise ValueError(" ".join(["no curve can be used.", *why]))
         if self._held:
@@ -70,11 +65,13 @@ class Training:
             self.model.source_ = source  # fit forgets it
         self.model._conclude()
         self._skip(["a wild value"] * (source.n_used - self.model.n_rows_))
-        self._compare(self._sample.rows)
         for name, labels in source.levels.items():
             _note_near_twins(name, labels, remarks)
         source.skipped = dict(Counter(source.skipped) + remarks.skipped)
         source.notes = list(dict.fromkeys([*source.notes, *remarks.notes]))
+        sample = self._sample.rows
+        is_ordinary = self.model._are_ordinary(sample.X, sample.y)
+        return sample[is_ordinary] if is_ordinary.any() else sample
 
     def _learn(self, examples: Examples) -> None:
         layout, levels = examples.layout, self.source.levels
@@ -112,15 +109,6 @@ class Training:
                 names = [responses if title == "y" else title[1:-1] for title in error.titles]
                 self._skip([f"a wild value of {name} (give --missing if it is a code)" for name in names])
                 examples = examples[np.delete(np.arange(len(examples)), error.rows)]
-
-    def _compare(self, sample: Examples) -> None:
-        """Keeps the sample's responses and predictions, but not its curves."""
-        if (is_ordinary := self.model._are_ordinary(sample.X, sample.y)).any():
-            sample = sample[is_ordinary]
-        pair = [sample.y, self.model.predict(sample.X, **sample.exposure)]
-        if hasattr(self.model, "classes_"):
-            pair = [np.searchsorted(self.model.classes_, labels) for labels in pair]
-        self.source.observed, self.source.predicted = (values.reshape(len(sample), -1) for values in pair)
 
 
 def check_classes(name: str, labels: Iterable[str]) -> None:

@@ -140,6 +140,33 @@ class Grid:
             )
         return positions
 
+    def stretches(self, labels: np.ndarray, join_ends: bool = True) -> list[tuple[float, float]]:
+        """The ranges, in rising order, of neighbouring points that share a label other than zero.
+
+        None crosses a hole. With ``join_ends``, one that wraps around a periodic grid stops before it starts.
+        """
+        rising, labels = np.sort(self.points), self._in_user_order(labels * (self.weights > 0))
+        starts, stops, is_cut = self.edges[:-1].copy(), self.edges[1:].copy(), np.diff(labels) != 0
+        for start, stop in self.holes:
+            before = int(np.searchsorted(rising, start)) - 1
+            stops[before], starts[before + 1], is_cut[before] = start, stop, True
+        firsts = np.flatnonzero(np.r_[True, is_cut])
+        lasts = np.r_[firsts[1:], len(labels)] - 1
+        found = [(float(starts[a]), float(stops[b])) for a, b in zip(firsts, lasts, strict=True) if labels[a]]
+        if self.periodic and join_ends and len(found) > 1 and labels[0] and labels[0] == labels[-1]:
+            return [*found[1:-1], (found[-1][0], found[0][1])]
+        return found
+
+    def places(self, positions: np.ndarray) -> np.ndarray:
+        """Which points these are, each counted once. Refuses a position that is none."""
+        order, slack = np.argsort(self.points), 1e-6 * np.diff(np.sort(self.points)).min(initial=self.length)
+        found = order[np.searchsorted(self.points, positions - slack, sorter=order).clip(max=len(order) - 1)]
+        if (missed := ~(abs(self.points[found] - positions) <= slack)).any():
+            position = positions[missed][0]
+            nearest = self.points[abs(self.points - position).argmin()]
+            raise ValueError(f"no reading is at {position:g}; the nearest is at {nearest:.10g}")
+        return np.unique(found)
+
     def overlap(self, start: float, stop: float) -> np.ndarray:
         """How much of the range each point stands for, in the user's units. A periodic range may wrap."""
         start, stop = self.inside([start, stop]).tolist()

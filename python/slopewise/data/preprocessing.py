@@ -16,9 +16,13 @@ _EVEN = 0.02
 
 
 class CurveTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """A step that treats each curve by itself, so that fitting learns nothing."""
+    """A step that treats each curve by itself. Its ``title`` is for summaries."""
 
     grid: ArrayLike | None
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__
 
     def apply(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """Transform curves of shape (n_curves, n_points) that have no gaps."""
@@ -46,6 +50,20 @@ class CurveTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return grid
 
 
+def _shares(grid: np.ndarray, step: str) -> np.ndarray:
+    """Of the grid, that is nearest to each point."""
+    if len(grid) < 2:
+        raise ValueError(f"{step} needs curves of at least 2 points")
+    weights = np.abs(np.gradient(grid))
+    return weights / weights.sum()
+
+
+def _centred(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    # Taking off the first point leaves a flat curve exactly zero, with no rounding error to scale up.
+    centred = values - values[:, :1]
+    return centred - (centred @ shares)[:, None]
+
+
 @tagged("preprocess.standard_normal_variate")
 class StandardNormalVariate(CurveTransformer):
     """Centre each curve and scale it to unit standard deviation, which removes offset and scatter.
@@ -66,20 +84,65 @@ class StandardNormalVariate(CurveTransformer):
            [-1.,  0.,  1.]])
     """
 
+    title = "standard normal variate"
+
     def __init__(self, grid: ArrayLike | None = None) -> None:
         self.grid = grid
 
     def apply(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """Transform curves of shape (n_curves, n_points) that have no gaps."""
-        if len(grid) < 2:
-            raise ValueError("the standard normal variate needs curves of at least 2 points")
-        weights = np.abs(np.gradient(grid))
-        weights /= weights.sum()
-        # Taking off the first point leaves a flat curve exactly zero, with no rounding error to scale up.
-        centred = values - values[:, :1]
-        centred -= (centred @ weights)[:, None]
+        weights = _shares(grid, "the standard normal variate")
+        centred = _centred(values, weights)
         spread = np.sqrt(centred**2 @ weights / (1 - weights @ weights))
         return centred / np.where(spread == 0, 1, spread)[:, None]
+
+
+@tagged("preprocess.multiplicative_scatter_correction")
+class MultiplicativeScatterCorrection(CurveTransformer):
+    """Regress each curve on a reference, and undo the offset and the gain that this finds.
+
+    Parameters
+    ----------
+    reference : array-like of shape (n_points,), optional
+        By default the mean of the training curves. In a ``Curve``, it is of the points in the domain.
+    grid : array-like of shape (n_points,), optional
+        As for ``StandardNormalVariate``.
+
+    Examples
+    --------
+    >>> MultiplicativeScatterCorrection([1, 2, 4]).fit_transform([[12, 14, 18]]).round(6)
+    array([[1., 2., 4.]])
+    """
+
+    title = "multiplicative scatter correction"
+
+    def __init__(self, reference: ArrayLike | None = None, grid: ArrayLike | None = None) -> None:
+        self.reference = reference
+        self.grid = grid
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Take the mean of the curves, of shape (n_curves, n_points), if no reference was given."""
+        self.mean_ = validate_data(self, X, dtype=np.float64, ensure_min_features=2).mean(0)
+        return super().fit(X)
+
+    @property
+    def _reference(self) -> np.ndarray:
+        return self.mean_ if self.reference is None else np.asarray(self.reference, dtype=float)
+
+    def gains(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """Each curve's slope on the reference."""
+        if self._reference.shape != grid.shape:
+            raise ValueError(
+                f"the reference has {self._reference.size} points, but the curves have {len(grid)}"
+            )
+        shares = _shares(grid, self.title)
+        (reference,) = _centred(self._reference[None], shares)
+        return _centred(values, shares) @ (shares * reference) / (shares @ reference**2 or 1)
+
+    def apply(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """Transform curves of shape (n_curves, n_points) that have no gaps."""
+        gains, shares = self.gains(values, grid), _shares(grid, self.title)
+        return _centred(values, shares) / np.where(gains == 0, 1, gains)[:, None] + shares @ self._reference
 
 
 @tagged("preprocess.savitzky_golay")
@@ -113,6 +176,11 @@ class SavitzkyGolay(CurveTransformer):
         self.degree = degree
         self.derivative = derivative
         self.grid = grid
+
+    @property
+    def title(self) -> str:
+        what = f"derivative {self.derivative}" if self.derivative else "smoothing"
+        return f"Savitzky-Golay {what} over {self.window} points"
 
     def apply(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """Transform curves of shape (n_curves, n_points) that have no gaps."""

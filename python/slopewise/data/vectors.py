@@ -76,6 +76,12 @@ def clusters_of(groups: Any, n_rows: int, counted: Counted = True) -> tuple[np.n
     return base ** np.arange(count) @ digits, count
 
 
+def names_of(y: Any) -> list[str]:
+    """Of a series, or of a frame's columns, if they are text."""
+    names = getattr(y, "column_names", None) or getattr(y, "columns", [getattr(y, "name", None)])
+    return list(names) if all(name and isinstance(name, str) for name in names) else []
+
+
 def grouping(clusters: np.ndarray, column: int, count: int) -> np.ndarray:
     """Each row's number in one of ``count`` columns of groups."""
     bits = _BITS // count

@@ -1,53 +1,45 @@
 """Builds the summary of a linear fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from slopewise.display import facts
 from slopewise.display.summary import Summary, Table
-from slopewise.inference.intervals import Estimates
+from slopewise.inference.finding import Finding
+from slopewise.inference.intervals import Interval, Region
 from slopewise.inference.results import Results
 from slopewise.terms.base import Term
 
-
-def worth(results: Results) -> dict[str, object]:
-    """How many independent rows the rows are worth, and what of them was filled or given up."""
-    n_rows = min(response.worth.get().n_rows for response in results.responses)
-    facts: dict[str, object] = {"worth": f"{n_rows:,.{0 if n_rows >= 10 else 1}f} independent rows"}
-    if results.filled[0]:
-        facts["filled"] = "{1:,} missing readings, in {0:,} curves".format(*results.filled)
-    if results.n_given_up:
-        facts["given up"] = f"{results.n_given_up:,} early rows, from which the steps had gone astray"
-    return facts
+MOST_LISTED = 6  # coefficients. A term with more, such as months or splines in time, is only adjusted for.
+MOST_REGIONS = 8  # that are printed for each slope
 
 
-def dependence_notes(results: Results) -> Iterator[str]:
-    for number, response in enumerate(results.responses):
-        found = response.worth.get()
-        whose = f"The residuals of response {number}" if len(results.responses) > 1 else "The residuals"
-        if found.period:
-            does, remedy = "drift with time", "a trend or splines in time as covariates, or set a halflife"
-            if np.isfinite(found.period):
-                does = f"cycle with time, about every {found.period:,.0f} rows"
-                remedy = "the season as a covariate: the month, say, or splines in time"
-            yield f"{whose} {does}. If the curves do too, the slope is biased: add {remedy}."
-        for count in found.unjudged:
-            yield (
-                f"{whose} are alike within each of {count} groups, which are too few to resample, so the "
-                "intervals hold only for these groups: add them as a covariate."
-            )
+def _events(results: Results, classes: Sequence[object]) -> dict[str, object]:
+    if results.events is None:
+        return {}
+    if not len(classes):
+        return {"events": f"{results.events[0]:,.0f} in all"}
+    counts = zip(results.events, classes, strict=True)
+    return {"rows by class": "; ".join(f"{label}: {count:,.0f}" for count, label in counts)}
 
 
-def _facts(results: Results, n_outputs: int) -> dict[str, object]:
-    facts: dict[str, object] = {"rows": results.n_rows, **worth(results), "loss": results.family.name}
+def _facts(results: Results, n_outputs: int, classes: Sequence[object]) -> dict[str, object]:
+    found: dict[str, object] = {"rows": results.n_rows, **facts.worth(results), "loss": results.family.name}
+    found |= _events(results, classes)
     if results.halflife:
-        facts["half-life"] = f"{results.halflife:,g} rows"
-    for number, response in enumerate(results.responses):
-        if (r_squared := response.goodness.get().r_squared) is not None:
-            facts[f"R², response {number}" if len(results.responses) > 1 else "R²"] = float(r_squared)
+        found["half-life"] = f"{results.halflife:,g} rows"
+    if len(results.responses) == 1:
+        found |= _training(results, 0)
     if n_outputs == 1:
-        facts["intercept"] = float(results.intercepts[0])
-    return facts | {"uncertainty": results.responses[0].worth.get().resampling}
+        found["intercept"] = float(results.intercepts[0])
+    return found | {"uncertainty": results.responses[0].worth.get().resampling}
+
+
+def _training(results: Results, number: int) -> dict[str, object]:
+    r_squared = results.responses[number].goodness.get().r_squared
+    return {} if r_squared is None else {"training R²": float(r_squared)}
 
 
 def _size(results: Results, term: Term, output: int) -> dict[str, object]:
@@ -61,33 +53,120 @@ def _size(results: Results, term: Term, output: int) -> dict[str, object]:
     return {"basis": term.size if term.axis else None, "degrees of freedom": dof}
 
 
-def _intervals(term: Term, estimates: Estimates | None, level: float) -> list[dict[str, object]]:
-    """A pair of cells for each of the term's labels."""
-    names = f"lower {level:.0%}", f"upper {level:.0%}"
-    if not (estimates and term.labels):
-        return [dict.fromkeys(names) for _ in term.labels]
-    return [dict(zip(names, ends, strict=True)) for ends in zip(*estimates.limits(level), strict=True)]
+def _found(finding: Finding, level: float) -> str:
+    size = "{:.3g} ({:.3g} to {:.3g})".format(*finding.interval(level))
+    if finding.position is not None:
+        return f"The evidence is strongest at {finding.position:.5g}, where the slope is about {size}."
+    if finding.number is None:
+        return f"The effect is broad: raising the whole curve by one adds {size}."
+    ways = {"higher": finding.higher, "lower": finding.lower}
+    shape = " and ".join(f"{way} from {own[0]:.4g} to {own[1]:.4g}" for way, own in ways.items() if own)
+    return (
+        f"The effect is broad: a curve that is {shape}, by one standard deviation of principal component "
+        f"{finding.number}, adds {size}."
+    )
 
 
-def describe(title: str, results: Results, responses: list[object], level: float) -> Summary:
-    terms: Table = []
-    covariates: Table = []
-    notes = dict.fromkeys(dependence_notes(results))
+def _clearest(regions: list[Region]) -> list[Region]:
+    def clarity(region: Region) -> float:
+        estimate, lower, upper = map(float, region.effect)
+        return abs(estimate) / max(upper - lower, 1e-300)
+
+    return sorted(regions, key=clarity)[-MOST_REGIONS:]
+
+
+class _Tables:
+    def __init__(self, results: Results, level: float) -> None:
+        self.results, self.level = results, level
+        self.terms: Table = []
+        self.covariates: Table = []
+        self.regions: Table = []
+        self.unlisted: Table = []
+        self.notes = list(facts.dependence_notes(results))
+
+    def _cells(self, name: str, estimate: float, limits: Sequence[float] | None) -> dict[str, object]:
+        percent = f"{100 * self.level:g}%"
+        values = [float(estimate), *(map(float, limits) if limits else (None, None))]
+        cells: dict[str, object] = dict(
+            zip([name, f"lower {percent}", f"upper {percent}"], values, strict=True)
+        )
+        if ratio := self.results.family.ratio_name:
+            ratios = [None if own is None else float(np.exp(min(own, 700))) for own in values]
+            cells |= dict(zip([ratio, "ratio, lower", "ratio, upper"], ratios, strict=True))
+        return cells
+
+    def _add_covariates(self, term: Term, output: int, which: dict[str, str]) -> None:
+        limits: Iterator[Sequence[float] | None] = iter([None] * len(term.labels))
+        with suppress(ValueError):
+            limits = zip(*self.results.estimates(term.name, output).limits(self.level), strict=True)
+        each = zip(term.labels, self.results.slopes(term.name)[output], limits, strict=True)
+        rows: Table = [
+            {"covariate": name, **which, **self._cells("estimate", value, ends)} for name, value, ends in each
+        ]
+        self.covariates += rows
+        if len(rows) > MOST_LISTED:
+            self.unlisted += rows
+            self.notes.append(f"The coefficients of {term.name} are not listed; effect(term=...) gives them.")
+
+    def _add_regions(self, term: Term, output: int, which: dict[str, str], p_value: float) -> None:
+        regions = self.results.regions(term.name, output, self.level)
+        shown, whose = _clearest(regions), " → ".join([term.name, *which.values()])
+        for region in regions:
+            effect: Interval = region.effect
+            cells = self._cells("effect", float(effect.estimate), [float(own) for own in effect[1:]])
+            self.regions.append(
+                {"stretch of": term.name, **which, "from": region.start, "to": region.stop, **cells}
+            )
+            if region not in shown:
+                self.unlisted.append(self.regions[-1])
+        if len(regions) > len(shown):
+            self.notes.append(f"These are the clearest {len(shown)} of {len(regions)} stretches of {whose}.")
+        if not regions and p_value < 1 - self.level:
+            finding = _found(self.results.finding(term.name, output), self.level)
+            self.notes.append(f"No stretch of {whose} stands out on its own. {finding}")
+
+    def add(self, term: Term, output: int, which: dict[str, str]) -> None:
+        p_value = None
+        try:
+            self.results.estimates(term.name, output)
+            p_value = self.results.test(term.name, output).p_value
+        except ValueError as error:
+            self.notes.append(f"No p-value: {error}.")
+        self.terms.append(
+            {"term": term.name, **which, **_size(self.results, term, output), "p-value": p_value}
+        )
+        if term.labels:
+            self._add_covariates(term, output, which)
+        if term.axis and p_value is not None:
+            self._add_regions(term, output, which, p_value)
+
+
+def describe(
+    title: str, results: Results, responses: list[str], classes: Sequence[object], level: float
+) -> Summary:
+    """``responses`` name the outputs."""
+    tables, leading = _Tables(results, level), {}
+    errors: Table = []
     for output, response in enumerate(responses):
-        which = {"response": str(response)} if len(responses) > 1 else {}
         for term in results.design.terms:
-            try:
-                estimates, p_value = (
-                    results.estimates(term.name, output),
-                    results.test(term.name, output).p_value,
-                )
-            except ValueError as error:
-                estimates, p_value = None, None
-                notes[f"No p-value: {error}."] = None
-            terms.append({"term": term.name, **which, **_size(results, term, output), "p-value": p_value})
-            slopes = results.slopes(term.name)[output]
-            for name, value, interval in zip(
-                term.labels, slopes, _intervals(term, estimates, level), strict=False
-            ):
-                covariates.append({"covariate": name, **which, "estimate": value, **interval})
-    return Summary(title, _facts(results, len(responses)), terms, covariates, list(notes))
+            tables.add(term, output, {"response": response} if len(responses) > 1 else {})
+    for number, own in enumerate(results.responses):
+        try:
+            validation = own.validation.get()
+        except ValueError as error:
+            tables.notes.append(f"No error out of sample: {error}.")
+            continue
+        leading = facts.validation(validation, is_whole=len(results.responses) == 1)
+        if len(results.responses) > 1:
+            figures = facts.figures(validation) | _training(results, number)
+            errors.append({"out of sample": responses[number], **figures})
+    return Summary(
+        title,
+        leading | _facts(results, len(responses), classes),
+        tables.terms,
+        tables.covariates,
+        list(dict.fromkeys(tables.notes)),
+        tables.regions,
+        errors,
+        tables.unlisted,
+    )

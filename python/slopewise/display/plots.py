@@ -3,8 +3,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from slopewise.display import names
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.inference.intervals import Band
 
@@ -20,17 +22,36 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def open_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def legend_above(ax: Axes) -> None:
+    """In one line over the plot, where it covers nothing. A title moves up for it."""
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=5,
+        borderaxespad=0,
+        columnspacing=1.2,
+    )
+    ax.set_title(ax.get_title(), pad=22)
+
+
+def legend_beside(ax: Axes, title: str) -> None:
+    ax.legend(frameon=False, fontsize="small", title=title, loc="upper left", bbox_to_anchor=(1, 1))
+
+
 def _label(ax: Axes, model: LinearEstimator, term: str | None, response: object) -> None:
     name = term or next(iter(model.curves_), "")
-    title = ("" if name == "curve" else name) + ("" if response is None else f" → {response}")
+    (along, unit), target = names.position(model, name), names.target(model, response)
     ax.axhline(0, color="0.45", linewidth=0.8, zorder=1)
-    ax.set(
-        xlabel="position along the curve",
-        ylabel="slope, per unit of position",
-        title=plain(title.strip(" →")),
-    )
+    title = "" if (name, target) == ("curve", "the response") else f"{name} → {target}"
+    ax.set(xlabel=plain(along), ylabel=plain(f"slope, per {unit}"), title=plain(title))
     ax.margins(x=0)
-    ax.spines[["top", "right"]].set_visible(False)
+    open_frame(ax)
 
 
 def _holes(model: LinearEstimator, term: str | None) -> np.ndarray:
@@ -64,27 +85,55 @@ def slope(
         ax.set_ylim(len(point.grid) - 0.5, -0.5)
         ax.set(xlabel=f"effect, with its {percent} interval")
         return ax
-    holes = _holes(model, term)
+    holes, signs = _holes(model, term), whole.signs
     point, whole = _broken(point, holes), _broken(whole, holes)
     for band, alpha, name in ((whole, 0.15, "simultaneous"), (point, 0.3, "pointwise")):
         ax.fill_between(
             band.grid, band.lower, band.upper, color=BLUE, alpha=alpha, lw=0, label=f"{percent} {name}"
         )
     ax.plot(point.grid, point.estimate, color=BLUE, label="estimate")
-    differs = (whole.lower > 0) | (whole.upper < 0)
-    if differs.any():
-        middles = (point.grid[1:] + point.grid[:-1]) / 2
-        middles = np.where(np.isnan(point.estimate[1:]), point.grid[:-1], middles)
-        edges = np.r_[
-            point.grid[0], np.where(np.isnan(point.estimate[:-1]), point.grid[1:], middles), point.grid[-1]
-        ]
-        starts, stops = edges[np.flatnonzero(np.diff(differs, prepend=False, append=False))].reshape(-1, 2).T
+    axis = model._fitted().design.find(term)[0].axis
+    assert axis
+    if stretches := axis.stretches(signs, join_ends=False):
+        starts, stops = np.clip(stretches, point.grid[0], point.grid[-1]).T
         heights, in_axes = np.full(len(starts), 0.015), ax.get_xaxis_transform()
         ax.hlines(heights, starts, stops, ORANGE, label="differs from zero", linewidth=4, transform=in_axes)
     _label(ax, model, term, response)
     ax.margins(y=0.08)
-    ax.legend(frameon=False, fontsize="small")
+    legend_above(ax)
     return ax
+
+
+def curves(model: LinearEstimator, term: str | None = None, ax: Axes | None = None) -> Axes:
+    """The mean training curve as the model sees it, and one standard deviation on each side."""
+    results = model._linear_results()
+    own = results.design.find(term)[0]
+    if not own.axis:
+        raise ValueError(f"term {own.name!r} is not a curve")
+    ax, (mean, spread) = axes(ax), np.where(own.axis.weights > 0, results.profiles.get()[own.name], np.nan)
+    band = _broken(Band(own.axis.points, mean, mean - spread, mean + spread), _holes(model, term))
+    ax.fill_between(band.grid, band.lower, band.upper, color="0.5", alpha=0.3, lw=0)
+    ax.plot(band.grid, band.estimate, color="0.2", linewidth=1)
+    name = f"{own.name}, preprocessed" if own.steps else own.name
+    ax.set(xlabel=plain(names.position(model, own.name)[0]), ylabel=plain(f"{name}\n(mean ± SD)"))
+    ax.margins(x=0)
+    open_frame(ax)
+    return ax
+
+
+def overview(
+    model: LinearEstimator, term: str | None, response: object, level: float, figure: Figure | None = None
+) -> Axes:
+    """The slope, whose Axes it returns, over the curves that it was learned from."""
+    model.band(level, term=term, response=response)  # so that a refusal leaves no empty figure behind
+    figure = figure or plt.figure(figsize=(7, 5.4), layout="constrained")
+    if not model._fitted().design.find(term)[0].axis:
+        return slope(model, term, response, level, figure.subplots())
+    above, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
+    curves(model, term, below)
+    slope(model, term, response, level, above).set_xlabel("")
+    figure.align_ylabels()
+    return above
 
 
 def convergence(
@@ -109,23 +158,12 @@ def convergence(
             )
         _label(ax, model, term, response)
         ax.set(xlabel="rows seen")
-        ax.legend(frameon=False, fontsize="small", title="position")
+        legend_beside(ax, "position")
         return ax
     colours = plt.colormaps["viridis_r"](np.linspace(0.12, 1, len(history)))
     for i, ((count, values), colour) in enumerate(zip(history.items(), colours, strict=True)):
         named = i % (1 + len(history) // 9) == 0 or i == len(history) - 1
         ax.plot(grid, values, color=colour, label=f"{count:,}" if named else None)
     _label(ax, model, term, response)
-    ax.legend(frameon=False, fontsize="small", title="rows seen")
-    return ax
-
-
-def predictions(observed: ArrayLike, predicted: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Predicted against observed responses, with the line on which they would agree."""
-    ax, observed = axes(ax), np.asarray(observed)
-    ax.scatter(observed, predicted, s=14, color=BLUE, alpha=0.7 if len(observed) < 500 else 0.3, linewidths=0)
-    middle = float(np.nanmedian(observed))
-    ax.axline((middle, middle), slope=1, color="0.45", linewidth=0.8)
-    ax.set(xlabel="observed", ylabel="predicted")
-    ax.spines[["top", "right"]].set_visible(False)
+    legend_beside(ax, "rows seen")
     return ax

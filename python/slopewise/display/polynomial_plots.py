@@ -4,7 +4,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from slopewise.display.plots import BLUE, axes, plain
+from slopewise.display import names
+from slopewise.display.plots import BLUE, axes, open_frame, plain
 from slopewise.estimators.polynomial import FunctionalPolynomialRegressor
 
 MOST_POSITIONS = 400  # along each side of a surface
@@ -27,9 +28,11 @@ def curve(model: FunctionalPolynomialRegressor, term: str | None = None, ax: Axe
     ax = axes(ax)
     ax.axhline(0, color="0.45", linewidth=0.8)
     ax.plot(points, model.component(1, name, points, about="mean"), color=BLUE)
-    ax.set(xlabel="position along the curve", ylabel="slope", title=f"{title}slope at the mean curve")
+    ax.set(
+        xlabel=plain(names.position(model, name)[0]), ylabel="slope", title=f"{title}slope at the mean curve"
+    )
     ax.margins(x=0)
-    ax.spines[["top", "right"]].set_visible(False)
+    open_frame(ax)
     return ax
 
 
@@ -41,7 +44,8 @@ def surface(model: FunctionalPolynomialRegressor, term: str | None = None, ax: A
     reach = abs(values).max() or 1
     mesh = ax.pcolormesh(points, points, values, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label="quadratic coefficient")
-    ax.set(xlabel="position along the curve", ylabel="position", title=f"{title}quadratic surface")
+    along = plain(names.position(model, name)[0])
+    ax.set(xlabel=along, ylabel=along, title=f"{title}quadratic surface")
     return ax
 
 

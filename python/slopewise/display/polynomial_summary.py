@@ -1,6 +1,6 @@
 """Builds the summary of a polynomial fit."""
 
-from slopewise.display.linear_summary import dependence_notes, worth
+from slopewise.display.facts import dependence_notes, validation, worth
 from slopewise.display.summary import Summary, Table
 from slopewise.inference.results import Results
 from slopewise.polynomial.results import PolynomialResults
@@ -28,7 +28,7 @@ def describe(title: str, results: PolynomialResults, linear: Results, level: flo
     facts["effective dimension"] = round(results.effective_dimension.get(), 1)
     try:
         lower, upper = results.error_limits(level)
-        facts["RMSE out of sample"] = results.rmse.get()
+        facts = validation(results.validation.get()) | facts
         where = ", where the noise is of its usual size" if results.noise.get().scale else ""
         facts[f"{100 * level:g}% of errors"] = f"{lower:.4g} to {upper:.4g}{where}"
         facts["p-value of linearity"] = results.linearity.get()[1]

@@ -14,43 +14,56 @@ def _cell(column: str, value: object) -> str:
     if column == "p-value" and isinstance(value, float) and value < 1e-4:
         return "<0.0001"
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{value:.6g}" if column in ("from", "to") else f"{value:.4g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _cells(table: Table) -> list[list[str]]:
-    return [list(table[0]), *([_cell(*item) for item in row.items()] for row in table)]
+    columns = list(dict.fromkeys(name for row in table for name in row))
+    return [columns, *([_cell(name, row.get(name)) for name in columns] for row in table)]
+
+
+def _aligned(cells: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (["", name.ljust(widths[0]), *map(str.rjust, values, widths[1:])] for name, *values in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """``facts`` describe the fit; ``terms`` and ``covariates`` are lists of rows, ready for a data frame."""
+    """``facts`` describe the fit. The tables are lists of rows, ready for a data frame.
+
+    ``regions`` are the stretches that differ from zero. ``errors`` has a row for each of several responses.
+    Rows that are ``unlisted`` are left out of print, so that nuisance terms take one line each.
+    """
 
     title: str
     facts: dict[str, object]
     terms: Table = field(default_factory=list)
     covariates: Table = field(default_factory=list)
     notes: Sequence[str] = ()
+    regions: Table = field(default_factory=list)
+    errors: Table = field(default_factory=list)
+    unlisted: Table = field(default_factory=list)
 
     def with_facts(self, facts: dict[str, object]) -> Self:
         return replace(self, facts=self.facts | facts)
 
     @property
     def _tables(self) -> list[list[list[str]]]:
-        return [_cells(table) for table in (self.terms, self.covariates) if table]
+        unlisted = set(map(id, self.unlisted))
+        tables = (
+            [row for row in own if id(row) not in unlisted]
+            for own in (self.terms, self.regions, self.covariates)
+        )
+        return [_cells(table) for table in tables if table]
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
-        lines = [
-            self.title,
-            *(f"  {name:{width}}  {_cell(name, value)}" for name, value in self.facts.items()),
-        ]
-        for cells in self._tables:
-            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-            lines.append("")
-            for name, *values in cells:
-                lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]))
-        return "\n".join([*lines, *(f"\n  {note}" for note in self.notes)])
+        facts = "\n".join(f"  {name:{width}}  {_cell(name, value)}" for name, value in self.facts.items())
+        leading = [_aligned(_cells(self.errors))] if self.errors else []
+        parts = [*leading, facts, *map(_aligned, self._tables), *(f"  {note}" for note in self.notes)]
+        return f"{self.title}\n" + "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
         def row(cells: Sequence[str], first: str, rest: str) -> str:
@@ -58,11 +71,14 @@ class Summary:
             inner = "".join(f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, cells, strict=True))
             return f"<tr>{inner}</tr>"
 
-        tables = ["".join(row([name, _cell(name, value)], "th", "td") for name, value in self.facts.items())]
-        tables += [
-            row(head, "th", "th") + "".join(row(own, "td", "td") for own in body)
-            for head, *body in self._tables
-        ]
+        def headed(cells: list[list[str]]) -> str:
+            return row(cells[0], "th", "th") + "".join(row(own, "td", "td") for own in cells[1:])
+
+        tables = [headed(_cells(self.errors))] if self.errors else []
+        tables.append(
+            "".join(row([name, _cell(name, value)], "th", "td") for name, value in self.facts.items())
+        )
+        tables += map(headed, self._tables)
         parts = [
             f"<p><strong>{escape(self.title)}</strong></p>",
             *(f"<table>{table}</table>" for table in tables),

@@ -19,14 +19,25 @@ from sklearn.utils.validation import validate_data
 from slopewise.base import threads
 from slopewise.data.chunks import Chunk
 from slopewise.data.sources import CodedSource, FrameSource, Source, as_floats, source_of, without_codes
-from slopewise.data.vectors import Counted, clusters_of, codes_of, numbers_of, offsets_of, weights_of
-from slopewise.estimators import files
+from slopewise.data.vectors import (
+    Counted,
+    clusters_of,
+    codes_of,
+    names_of,
+    numbers_of,
+    offsets_of,
+    weights_of,
+)
+from slopewise.estimators import deciding, files
+from slopewise.estimators.deciding import Deciding
 from slopewise.estimators.gate import Gate
 from slopewise.estimators.scales import scales_of
 from slopewise.estimators.state import State
+from slopewise.estimators.term_settings import settings_of, with_settings
 from slopewise.families.base import Family
 from slopewise.inference.results import Results
 from slopewise.learners.plan import merged_if_both
+from slopewise.terms.steps import Steps
 
 if TYPE_CHECKING:
     from slopewise.display.summary import Summary
@@ -53,7 +64,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     n_features_in_: int
     responses_: list[object]
     missing_values: Any
-    _state: Learned | None = None
+    preprocess: Any
+    _state: Learned | Deciding[Learned] | None = None
     _gate: Gate | None = None
 
     def _keep(self, arguments: dict[str, object]) -> None:
@@ -68,10 +80,27 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None and self._state.seen > 0
 
-    def _fitted(self) -> Learned:
+    def _learning(self) -> Learned | Deciding[Learned]:
         if self._state is None or not self._state.seen:
             raise NotFittedError(f"this {type(self).__name__} has seen no rows yet; call fit first")
         return self._state
+
+    def _fitted(self) -> Learned:
+        """The state that answers."""
+        state = self._learning()
+        return state.answering(threads.count(self.n_jobs)) if isinstance(state, Deciding) else state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With ``deep``, each term's settings are there too, as ``name__setting``."""
+        return super().get_params(deep) | (settings_of(self.terms) if deep else {})
+
+    def set_params(self, **parameters: Any) -> Self:
+        """``name__setting`` puts a changed copy of that term in ``terms``."""
+        terms = parameters.get("terms", self.terms)
+        of_terms = {name: parameters.pop(name) for name in settings_of(terms).keys() & parameters.keys()}
+        return super().set_params(
+            **parameters | ({"terms": with_settings(terms, of_terms)} if of_terms else {})
+        )
 
     @property
     def _lock(self) -> AbstractContextManager[bool]:
@@ -134,10 +163,12 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
 
     def _opened(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any, classes: Any
-    ) -> tuple[Learned, Gate, Chunk]:
+    ) -> tuple[Any, Gate, Chunk]:
         """The state and the gate of this draft, and the checked rows that are to be added to it."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if self._state is None and (names := names_of(y)):
+            self.response_names_in_ = names
         source = self._source(X)
         n_rows = source.shape[0]
         given = weights_of(sample_weight, n_rows)
@@ -147,7 +178,9 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         clusters, n_groupings = (None, 0) if groups is None else clusters_of(groups, n_rows, counted)
         offsets = self._offsets(exposure, n_rows, family, counted)
         chunk = Chunk(source, responses, weights, offsets, clusters, n_groupings)
-        state = self._state or self._empty_state(source, family, responses.shape[1], n_groupings)
+        state: Any = self._state or self._empty_state(source, family, responses.shape[1], n_groupings)
+        if not self._state and any(term.is_undecided for term in state.design.terms):
+            state = Deciding(state, state)
         gate = self._gate or Gate.of(state.screened_design, family, responses.shape[1], self._codes)
         if isinstance(source, CodedSource):
             chunk = chunk.without(scales_of(state.design, 0).only_codes(chunk, source.plain))
@@ -201,13 +234,19 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         responses = self._responses(y, True, source.shape[0], None)[0]
         return self._gate.are_ordinary(Chunk(source, responses))
 
-    def _screening_facts(self) -> dict[str, object]:
+    def _completed(self, summary: "Summary") -> "Summary":
+        """With what was done to the rows on their way in."""
+        from slopewise.display.facts import preprocessing
+
         counts = {"dropped": self.n_dropped_, "waiting": len((self._gate and self._gate.waiting) or ())}
-        return {
+        screening: dict[str, object] = {
             name: f"{count:,} row{'s' * (count > 1)} with a wild value or a missing code"
             for name, count in counts.items()
             if count
         }
+        asked = self._gate.design.terms if self._gate and self._gate.design else ()
+        chosen = [term.name for term in asked if "auto" in term.steps]
+        return summary.with_facts(preprocessing(self._fitted().design, chosen) | screening)
 
     def _merge(self, other: object, shared: Sequence[str]) -> Self:
         """Adds another model's state, through its ``copy`` and ``merged``, if they agree on ``shared``."""
@@ -223,12 +262,12 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         with self._change() as draft:
             notes += draft._conclude()
             if draft._state is None:
-                for name in ("grid", "domain", "terms", "gaps"):
+                for name in ("grid", "domain", "terms", "gaps", "preprocess"):
                     if repr(getattr(self, name)) != repr(getattr(other, name)):
                         raise ValueError(f"cannot merge models that differ in {name}")
                 draft.__dict__.update(noted, _state=state)
             elif state is not None:
-                merged = draft._state.merged(state, threads.count(self.n_jobs))
+                merged = deciding.merged(draft._state, state, threads.count(self.n_jobs))
                 for name in ("n_features_in_", "feature_names_in_"):
                     if not np.array_equal(draft.__dict__.get(name, []), noted.get(name, [])):
                         raise ValueError(f"cannot merge models that were given different columns ({name})")
@@ -251,27 +290,15 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         with self._lock:
             return self._fitted().linear_results(threads.count(self.n_jobs)), self._source(X)
 
-    @threads.serial_blas
-    def novelty(self, X: Any) -> np.ndarray:
-        """How unlike the training rows each row is. Compare it with ``novelty_threshold()``."""
-        results, source = self._read(X)
-        slabs = results.features(source, threads.count(self.n_jobs))
-        return np.concatenate([results.novelty.get().scores(features) for _, features, _ in slabs])
-
-    @threads.serial_blas
-    def novelty_threshold(self, level: float = 0.99) -> float:
-        """The novelty that this share of new rows stays below, if they are like the training rows."""
-        return self._linear_results().novelty.get().threshold(level)
-
     @property
     def n_rows_(self) -> int:
         """The rows that the model has had, leaving out those of weight zero and suspect ones."""
-        return int(self._fitted().seen)
+        return int(self._learning().seen)
 
     @property
     def n_dropped_(self) -> int:
         """The rows that were left out for a wild value, or for one of ``missing_values``."""
-        self._fitted()
+        self._learning()
         return self._gate.n_dropped if self._gate else 0
 
     @property
@@ -282,7 +309,12 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     @property
     def curves_(self) -> dict[str, np.ndarray]:
         """Each curve term's grid, by its name."""
-        return {name: grid.points.copy() for name, grid in self._fitted().design.axes.items()}
+        return {name: grid.points.copy() for name, grid in self._learning().design.axes.items()}
+
+    @property
+    def preprocess_(self) -> dict[str, Steps]:
+        """Each curve's transformers, which ``preprocess=`` accepts."""
+        return {term.name: term.steps for term in self._fitted().design.curves}
 
     @threads.serial_blas
     def save(self, path: str | os.PathLike[str], keep_rows: bool = False) -> None:
@@ -303,15 +335,16 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
             plain = object.__new__(type(self))
             for name, value in self.__dict__.items():
                 if name in parameters or _is_learned(name):
-                    drops_rows = name == "source_" and not keep_rows
-                    setattr(plain, name, value.without_rows() if drops_rows else value)
+                    setattr(plain, name, value)
             if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
                 plain.random_state = None  # the seed drawn from it is in the state
             if not keep_rows and plain._gate:
                 notes += plain._conclude()
                 plain._gate = plain._gate.anonymised()
             plain._state = (
-                state.with_answers(n_threads) if keep_rows else state.without_rows(n_threads, notes.append)
+                self._learning().with_answers(n_threads)
+                if keep_rows
+                else state.without_rows(n_threads, notes.append)
             )
             for note in notes:
                 warnings.warn(note, stacklevel=3)

@@ -42,6 +42,8 @@ class FunctionalRegressor(LinearRegressor):
         Several inputs, in place of ``grid``, ``domain`` and ``gaps``.
     gaps : "auto", "model", "interpolate", "zero" or "rescale"
         What NaN in a curve stands for; see ``Curve``.
+    preprocess : "auto", "snv", "msc", or transformers
+        For every curve that has none of its own; see ``Curve``. "auto" is decided on up to 1,000 rows.
     missing_values : sequence of float
         Codes, such as -9999, that stand for NaN. A row is left out if its response, a covariate or a whole
         curve is such.
@@ -78,6 +80,7 @@ class FunctionalRegressor(LinearRegressor):
         domain: Any = None,
         terms: Any = None,
         gaps: str = "auto",
+        preprocess: Any = (),
         missing_values: Any = (),
         loss: Any = "squared",
         penalty: Any = "auto",
@@ -123,6 +126,7 @@ class FunctionalClassifier(LinearClassifier):
         domain: Any = None,
         terms: Any = None,
         gaps: str = "auto",
+        preprocess: Any = (),
         missing_values: Any = (),
         penalty: Any = "auto",
         n_basis: Any = "auto",

@@ -6,13 +6,12 @@ import numpy as np
 
 from slopewise.base import limits, threads
 from slopewise.data.sources import Source
-from slopewise.estimators.base import FunctionalEstimator
+from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.linear_state import LinearState
 from slopewise.estimators.specification import Specification
 from slopewise.families.base import Family
-from slopewise.families.scores import Validation
 from slopewise.inference import prediction
-from slopewise.inference.intervals import Band, Interval, TestResult
+from slopewise.inference.intervals import Band, Interval, Region, TestResult
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from slopewise.display.summary import Summary
 
 
-class LinearEstimator(FunctionalEstimator[LinearState]):
+class LinearEstimator(CheckedEstimator[LinearState]):
     """``term`` may be left out where there is one curve, and ``response`` where there is one slope.
 
     ``response`` is a column of a two-dimensional y, or a class to contrast with ``classes_[0]``.
@@ -41,17 +40,10 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__:
             return False
         with self._lock:
-            if self._state is None or X.shape != (len(responses), self.n_features_in_):
+            if not isinstance(self._state, LinearState) or X.shape != (len(responses), self.n_features_in_):
                 return False
             ranges = self._gate and self._gate.ranges_for(X, low, high)
-            return bool(ranges and self._state.stream.append(X, responses, ranges))
-
-    def _output(self, response: object) -> int:
-        if response is None and len(self.responses_) == 1:
-            return 0
-        if response not in self.responses_:
-            raise ValueError(f"response must be one of {self.responses_}; got {response!r}")
-        return self.responses_.index(response)
+            return bool(ranges and self._state.append(X, responses, ranges))
 
     def _per_response(self, values: np.ndarray, response: object = None) -> np.ndarray:
         """One response's row of ``values``; with several and none named, all of them."""
@@ -145,46 +137,90 @@ class LinearEstimator(FunctionalEstimator[LinearState]):
         *,
         term: str | None = None,
         response: object = None,
+        at: Any = None,
     ) -> Interval:
         """∫ β from ``start`` to ``stop``: what raising the curve by one there adds to the prediction.
 
-        The range defaults to the whole domain. For covariates, give only ``term``.
+        The range defaults to the whole domain. With ``at``, it is the whole readings at those points of the
+        grid that are raised, all at once. For covariates, give only ``term``.
         """
-        return self._linear_results().effect(term, self._output(response), start, stop, level)
+        if at is not None and (start is not None or stop is not None):
+            raise ValueError("give a range or at=, not both")
+        results = self._linear_results()
+        own = results.design.find(term)[0]
+        contrast = (
+            own.effect_contrast(start, stop)
+            if at is None
+            else own.reading_contrast(np.ravel(at).astype(float))
+        )
+        return results.effect(term, self._output(response), contrast, level)
 
     @threads.serial_blas
     def test(self, term: str | None = None, response: object = None) -> TestResult:
         """Tests that a term is zero everywhere, by the largest standardised slope or broad effect."""
         return self._linear_results().test(term, self._output(response))
 
-    def validate(self, response: object = None) -> Validation:
-        """The cross-validated error, from what the model keeps: no data is needed.
+    @threads.serial_blas
+    def regions(
+        self, term: str | None = None, level: float = 0.95, *, response: object = None
+    ) -> list[Region]:
+        """The stretches where the simultaneous band leaves out zero, as ``(start, stop, effect)``.
 
-        Groups, repeated scans and dependent neighbours are left out together, and on few rows the penalty is
-        chosen anew for each fold. With several responses and none named, each figure is an array.
+        Each effect is that of ``effect(start, stop)``, whose interval takes the range as given in advance.
         """
-        results = self._linear_results()
-        if response is not None or len(results.responses) == 1:
-            return results.response_of(0 if response is None else self._output(response)).validation.get()
-        return Validation.side_by_side([own.validation.get() for own in results.responses])
+        return self._linear_results().regions(term, self._output(response), level)
+
+    @threads.serial_blas
+    def contrast(self, X1: Any, X0: Any, level: float = 0.95, *, response: object = None) -> Interval:
+        """The linear predictor at each row of X1 less that at the same row of X0, with its interval.
+
+        Either may have just one row, which then stands for all. The fields have shape (n_rows,).
+        """
+        (results, first), second = self._read(X1), self._read(X0)[1]
+        if first.shape[0] != second.shape[0] and 1 not in (first.shape[0], second.shape[0]):
+            raise ValueError(
+                f"X1 has {first.shape[0]} rows and X0 has {second.shape[0]}; give as many, or one"
+            )
+        minuend, subtrahend = (
+            np.concatenate([features for _, features, _ in results.features(own, threads.count(self.n_jobs))])
+            for own in (first, second)
+        )
+        return results.contrasts(self._output(response), minuend - subtrahend, level)
+
+    @threads.serial_blas
+    def covariance(self, term: str | None = None, at: Any = None, response: object = None) -> np.ndarray:
+        """The covariance that the intervals of ``slope(term, at)`` are built from, of shape (n, n).
+
+        It is that of a less smoothed fit, so it leaves room for the estimate's bias.
+        """
+        at = None if at is None else np.ravel(at).astype(float)
+        return self._linear_results().covariance(term, self._output(response), at)
 
     @threads.serial_blas
     def summary(self, level: float = 0.95) -> "Summary":
-        """Rows seen, R², each term's degrees of freedom and p-value, and the covariates' intervals."""
-        from slopewise.display.linear_summary import describe
+        """The cross-validated error, each term's test, the stretches that matter, and the covariates."""
+        from slopewise.display import linear_summary, names
 
         with self._lock:
-            results, responses = self._linear_results(), self.responses_
-        summary = describe(type(self).__name__, results, responses, limits.fraction("level", level))
-        return summary.with_facts(self._screening_facts())
+            results, outputs, classes = (
+                self._linear_results(),
+                names.outputs(self),
+                getattr(self, "classes_", ()),
+            )
+        level = limits.fraction("level", level)
+        return self._completed(linear_summary.describe(type(self).__name__, results, outputs, classes, level))
 
     def plot(
         self, term: str | None = None, response: object = None, level: float = 0.95, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draws the slope with its bands; see ``slopewise.plots.slope``."""
+        """Draws the slope with its bands, as ``plots.slope``. A new figure has the mean curve too."""
         from slopewise.display import plots
 
-        return plots.slope(self, term, response, level, ax)
+        return (
+            plots.slope(self, term, response, level, ax)
+            if ax
+            else plots.overview(self, term, response, level)
+        )
 
     def plot_history(
         self, term: str | None = None, response: object = None, ax: "Axes | None" = None, at: Any = None

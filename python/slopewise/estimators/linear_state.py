@@ -11,17 +11,21 @@ from slopewise.base.errors import RowsNeededError
 from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
 from slopewise.data.chunks import Chunk
-from slopewise.data.frame import ModelFrame
+from slopewise.data.frame import ModelFrame, Slab
+from slopewise.data.sources import ArraySource
 from slopewise.estimators.revision import LinearStream
 from slopewise.estimators.specification import Specification
-from slopewise.estimators.state import Warn
+from slopewise.estimators.state import Change, Warn, unchanged
+from slopewise.families.base import Family
 from slopewise.inference.disclosure import disclosures
+from slopewise.inference.outside import Specimens
 from slopewise.inference.results import Results
 from slopewise.inference.sampled import Sampled
-from slopewise.inference.solution import Solution
+from slopewise.inference.solution import NO_SPECIMENS, Solution
 from slopewise.learners.buffer import Buffer
 from slopewise.learners.reservoir import spread
 from slopewise.learners.screening import centring_of
+from slopewise.learners.shortcut import Ranges
 from slopewise.learners.stream import PROBED, Stream
 from slopewise.smoothing import basis_size
 from slopewise.terms.design import Design
@@ -40,6 +44,7 @@ class LinearState:
     stream: LinearStream
     history: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
     saved: Results | None = None
+    specimens: Specimens = NO_SPECIMENS
 
     # Set on first use, and not saved. Without an annotation, it is not a field.
     _solved = None
@@ -68,6 +73,10 @@ class LinearState:
         return None if self.specification.step else self.design
 
     @property
+    def family(self) -> Family:
+        return self.specification.family
+
+    @property
     def seen(self) -> int:
         return self.stream.n_rows
 
@@ -88,13 +97,15 @@ class LinearState:
             stream.phase = self.specification.phase_in_basis
         return type(self)(stream)
 
-    def restarted(self) -> Self:
-        return self.empty(self.specification, self.design, self.stream.n_responses, self.stream.n_groupings)
+    def restarted(self, change: Change = unchanged) -> Self:
+        return self.empty(
+            self.specification, change(self.design), self.stream.n_responses, self.stream.n_groupings
+        )
 
     def _noted(self, threads: int) -> Self:
         """With an entry of the history, if one is due."""
         if self.seen in self.stream.plan.pauses:
-            results = self.linear_results(threads)
+            results = self.specification.solve(self._settled(threads), threads).results
             self.history = self.history | {
                 self.seen: {name: results.slopes(name) for name in self.design.axes}
             }
@@ -110,7 +121,19 @@ class LinearState:
                 threads
             )
             first = stop
+        state.specimens = self.specimens
+        for places in Specimens.wanted(self.design, seen, state.seen):
+            for slab in chunk.slabs(places, self.design.slab_rows):
+                state.specimens = state.specimens.with_rows(self.design, chunk.source, slab)
         return state
+
+    def append(self, X: np.ndarray, responses: np.ndarray | list[float], ranges: Ranges) -> bool:
+        """``Stream.append``. It alone changes a state."""
+        stream = self.stream
+        if taken := stream.append(X, responses, ranges):
+            for rows in Specimens.wanted(stream.design, stream.seen - len(X), stream.seen):
+                self.specimens = self.specimens.with_rows(stream.design, ArraySource(X), Slab(rows))
+        return taken
 
     def fitted(self, chunk: Chunk, threads: int) -> Self:
         if not self.specification.iterates:
@@ -134,7 +157,8 @@ class LinearState:
         return replace(self, stream=stream)
 
     def merged(self, other: Self, threads: int) -> Self:
-        return type(self)(self.stream.merged(other.stream, threads), self.history)._noted(threads)
+        stream, specimens = self.stream.merged(other.stream, threads), self.specimens.merged(other.specimens)
+        return type(self)(stream, self.history, specimens=specimens)._noted(threads)
 
     def _settled(self, threads: int, design: Design | None = None) -> LinearStream:
         """The stream with every row learned, in this design or the one that the rows so far call for."""
@@ -142,13 +166,18 @@ class LinearState:
 
     def _solution(self, threads: int) -> Solution:
         if self._solved is None or self._solved.statistics.n_rows != self.seen:
-            self._solved = self.specification.solve(self._settled(threads), threads)
+            self._solved = self.specification.solve(self._settled(threads), threads, self.specimens)
         return self._solved
 
     def linear_results(self, threads: int) -> Results:
         if self.saved and self.saved.n_rows == self.seen:
             return self.saved
         return self._solution(threads).results
+
+    def log_error(self, threads: int) -> float:
+        solution = self._solution(threads)
+        errors = [solution.cross_validation(number).quick_error() for number in range(len(solution.fits))]
+        return float(np.log(np.clip(errors, 1e-300, None)).mean())
 
     def with_answers(self, threads: int) -> Self:
         # Rows that have no fit yet are saved alone.
@@ -166,7 +195,10 @@ class LinearState:
                 f"training rows can be worked out from this model's own answers, since "
                 f"{' and '.join(causes)}: share its file only as you would the data"
             )
-        return type(self)(self.stream.closed(results.design), self.history, results)
+        specimens = NO_SPECIMENS
+        with suppress(ValueError):
+            specimens = Specimens(earlier=results.outside.get())
+        return type(self)(self.stream.closed(results.design), self.history, results, specimens)
 
     def without_rows(self, threads: int, warn: Warn) -> Self:
         closed, specification = self.closed(threads, warn), self.specification

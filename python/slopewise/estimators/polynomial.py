@@ -9,16 +9,23 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from slopewise.base import limits, threads
+from slopewise.base.deferred import Deferred
 from slopewise.base.schema import tagged
+from slopewise.data.chunks import Chunk
 from slopewise.data.sources import Source
 from slopewise.data.vectors import Counted, numbers_of
-from slopewise.estimators.base import FunctionalEstimator
+from slopewise.estimators import judging
+from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.linear_state import LinearState
 from slopewise.estimators.polynomial_state import PolynomialState
 from slopewise.estimators.specification import Specification
-from slopewise.families.base import Family
+from slopewise.families.base import Family, Forecast
 from slopewise.families.gaussian import Gaussian
+from slopewise.families.scores import Validation
+from slopewise.inference.diagnostics import Residuals
 from slopewise.inference.intervals import TestResult
+from slopewise.inference.noise import Noise
+from slopewise.inference.results import Results
 from slopewise.learners.stream import Stream
 from slopewise.polynomial import components
 from slopewise.polynomial.plan import PolynomialPlan
@@ -32,11 +39,12 @@ if TYPE_CHECKING:
 
     from slopewise.display.summary import Summary
 
+SLIGHT = 0.05  # a mean leverage, below which residuals differ little from left-out ones
 _RIDGE = Tikhonov(iterations=1)
 
 
 @tagged("estimator.polynomial")
-class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[PolynomialState]):
+class FunctionalPolynomialRegressor(RegressorMixin, CheckedEstimator[PolynomialState]):
     """Regression of a number on a polynomial of curves: ``u₀ + ∫ u₁ X + ∬ u₂ X X + …``.
 
     With the defaults it keeps to ``FunctionalRegressor``'s fit unless a polynomial clearly predicts better.
@@ -54,7 +62,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         Centre, scale and partly whiten the curves, and leave the intercept unpenalised.
     solver : "auto", "dual", "primal" or "lowrank"
         N × N equations, monomials of the curves' leading scores, or the kernel at landmark curves.
-    grid, domain, terms, gaps, missing_values, n_jobs
+    grid, domain, terms, gaps, preprocess, missing_values, n_jobs
         As for ``FunctionalRegressor``. Covariates enter the polynomial as curves do.
     random_state : ignored
         The fit is not random. Accepted so that the estimators are interchangeable.
@@ -80,6 +88,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         *,
         terms: Any = None,
         gaps: str = "auto",
+        preprocess: Any = (),
         missing_values: Any = (),
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -149,6 +158,47 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
         with self._lock:
             (results, linear), source = self._solved(), self._source(X)
         return results, source, results.predict(source, linear, threads.count(self.n_jobs))
+
+    def _cross_validated(self, number: int) -> Validation:
+        return self._solved()[0].validation.get()
+
+    def _all_predictors(self, results: Results, source: Source) -> np.ndarray:
+        return self._solved()[0].predict(source, lambda: results, threads.count(self.n_jobs))[:, None]
+
+    @property
+    def _noise(self) -> Deferred[Noise]:
+        return self._solved()[0].noise
+
+    def _kept_residuals(self, responses: np.ndarray) -> np.ndarray | None:
+        return self._fitted().left_out_residuals(responses, threads.count(self.n_jobs))
+
+    def _can_leave_out(self, y: Any) -> bool:
+        if not self._solved()[0].fit.polynomials or self.effective_dimension_ <= SLIGHT * self.n_rows_:
+            return True
+        return self._kept_residuals(np.ravel(numbers_of(y, "y"))) is not None
+
+    def _left_out(self, responses: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        if not self._can_leave_out(responses):
+            raise ValueError(
+                "a polynomial on so few rows has left-out residuals only for all its training rows, in their "
+                "order, and only while it keeps them: after fit, or saved with keep_rows=True (--keep-rows)"
+            )
+        residuals = self._kept_residuals(responses)
+        return predictors if residuals is None else (responses - residuals)[:, None]
+
+    def _judge(self, results: Results, training: bool) -> judging.Judge:
+        """Leverages are the linear fit's."""
+        own, linear = self._solved()[0], super()._judge(results, training)
+
+        def judge(chunk: Chunk, number: int) -> Residuals:
+            responses, predictors = chunk.responses[:, 0], self._all_predictors(results, chunk.source)
+            predictors = self._left_out(responses, predictors) if training else predictors
+            sizes = partial(own.noise_sizes, chunk.source, results, threads.count(self.n_jobs))
+            forecast = Forecast(predictors[:, 0], sizes, sizes)
+            tails = results.family.tails(responses, predictors, forecast, own.noise.get().values)
+            return Residuals(predictors, linear(chunk, number).leverages, tails)
+
+        return judge if own.fit.polynomials else linear
 
     def predict(self, X: Any) -> np.ndarray:
         """The fitted mean of each row's response."""
@@ -232,7 +282,7 @@ class FunctionalPolynomialRegressor(RegressorMixin, FunctionalEstimator[Polynomi
 
         results, linear = self._solved()
         summary = describe(type(self).__name__, results, linear(), limits.fraction("level", level))
-        return summary.with_facts(self._screening_facts())
+        return self._completed(summary)
 
     def plot(self, term: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draws the slope and the quadratic surface at the mean curve, and returns the surface's Axes."""

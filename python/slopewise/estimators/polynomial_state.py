@@ -1,16 +1,20 @@
 """A polynomial model's stream, beside the linear model of the same rows."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
+
+import numpy as np
 
 from slopewise.base.errors import RowsNeededError
 from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
 from slopewise.data.chunks import Chunk
 from slopewise.estimators.linear_state import CANNOT_GO_ON, LinearState
-from slopewise.estimators.state import Warn
+from slopewise.estimators.state import Change, Warn, unchanged
+from slopewise.families.base import Family
 from slopewise.inference.results import Results
 from slopewise.learners.buffer import Buffer
 from slopewise.learners.stream import Stream
@@ -56,6 +60,10 @@ class PolynomialState:
         return self.design
 
     @property
+    def family(self) -> Family:
+        return self.linear.family
+
+    @property
     def seen(self) -> int:
         return self.stream.n_rows
 
@@ -75,9 +83,9 @@ class PolynomialState:
             stream.phase, stream.statistics = "learning", moments.emptied()
         return type(self)(stream, linear)
 
-    def restarted(self) -> Self:
-        stream = Stream.empty(self._plan, self.design, 1, self.stream.n_groupings)
-        return type(self)(stream, self.linear.restarted())
+    def restarted(self, change: Change = unchanged) -> Self:
+        stream = Stream.empty(self._plan, change(self.design), 1, self.stream.n_groupings)
+        return type(self)(stream, self.linear.restarted(change))
 
     def extended(self, chunk: Chunk, threads: int) -> Self:
         solvers.refuse_oversize(self._plan.settings, self.design, self.seen + len(chunk))
@@ -138,6 +146,15 @@ class PolynomialState:
 
     def linear_results(self, threads: int) -> Results:
         return self.linear.linear_results(threads)
+
+    def log_error(self, threads: int) -> float:
+        return math.log(self._solution(threads).rmse() + 1e-300)
+
+    def left_out_residuals(self, responses: np.ndarray, threads: int) -> np.ndarray | None:
+        """Of the training rows, if these are all their responses and the model still has them."""
+        return (
+            None if self.stream.phase == "closed" else self._solution(threads).left_out_residuals(responses)
+        )
 
     def with_answers(self, threads: int) -> Self:
         state = replace(self, linear=self.linear.with_answers(threads))

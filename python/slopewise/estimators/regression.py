@@ -26,7 +26,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         return tags
 
     def _responses(self, y: Any, counted: Counted, n_rows: int, classes: Any) -> tuple[np.ndarray, Family]:
-        family = self._state.specification.family if self._state else family_of(self.loss)
+        family = self._state.family if self._state else family_of(self.loss)
         values = numbers_of(y, "y")
         if values.ndim not in (1, 2) or len(values) != n_rows or not values.size:
             raise ValueError(f"y has shape {values.shape} but X has {n_rows} rows")

@@ -15,7 +15,8 @@ from slopewise.data.grids import Grid
 from slopewise.estimators import revision, starting
 from slopewise.estimators.revision import LinearStream
 from slopewise.families.base import Family
-from slopewise.inference.solution import Solution
+from slopewise.inference.outside import Specimens
+from slopewise.inference.solution import NO_SPECIMENS, Solution
 from slopewise.learners import screening
 from slopewise.learners.blocks import most_blocks
 from slopewise.learners.filling import Trial
@@ -148,6 +149,8 @@ class Specification:
             raise ValueError(
                 "KernelStep clusters in one way only: give one column of groups, or use step=None"
             )
+        if self.step and any("auto" in term.steps for term in design.terms):
+            raise ValueError("KernelStep cannot be cross-validated, so it takes no preprocess='auto'")
         is_chosen = self.n_basis or self.step
         self.check_design(design if is_chosen else design.resized(bases.SIZES[0]), n_responses)
         if isinstance(self.penalty, dict):
@@ -268,11 +271,11 @@ class Specification:
         stream.buffer.reserve(0)
         return stream
 
-    def solve(self, stream: LinearStream, threads: int) -> Solution:
+    def solve(self, stream: LinearStream, threads: int, specimens: Specimens = NO_SPECIMENS) -> Solution:
         """Of a settled stream."""
         assert stream.statistics
         fixed = self.fixed_penalties(stream.design)
-        return Solution(stream.statistics, stream.design, fixed, threads, stream.filling)
+        return Solution(stream.statistics, stream.design, fixed, threads, stream.filling, specimens=specimens)
 
     def tried(self, stream: LinearStream, threads: int) -> Trial | None:
         if self.step:

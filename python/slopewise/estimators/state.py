@@ -4,11 +4,17 @@ from collections.abc import Callable
 from typing import Protocol, Self
 
 from slopewise.data.chunks import Chunk
+from slopewise.families.base import Family
 from slopewise.inference.results import Results
 from slopewise.terms.design import Design
 
 # Takes what the user should know of a file that is being saved.
 Warn = Callable[[str], None]
+Change = Callable[[Design], Design]
+
+
+def unchanged(design: Design) -> Design:
+    return design
 
 
 class State(Protocol):
@@ -25,6 +31,9 @@ class State(Protocol):
         ...
 
     @property
+    def family(self) -> Family: ...
+
+    @property
     def seen(self) -> int: ...
 
     @property
@@ -38,8 +47,8 @@ class State(Protocol):
         """A state with no rows that goes on in this one's basis."""
         ...
 
-    def restarted(self) -> Self:
-        """A state with no rows, from one that is still early in its warm-up."""
+    def restarted(self, change: Change = unchanged) -> Self:
+        """A state with no rows, from one that is still early in its warm-up. Its design may ``change``."""
         ...
 
     def extended(self, chunk: Chunk, threads: int) -> Self: ...
@@ -54,6 +63,10 @@ class State(Protocol):
 
     def linear_results(self, threads: int) -> Results:
         """The linear fit to the rows so far."""
+        ...
+
+    def log_error(self, threads: int) -> float:
+        """The logarithm of the cross-validated error, by which preprocessing is chosen."""
         ...
 
     def with_answers(self, threads: int) -> Self:

@@ -48,9 +48,10 @@ _RENAMED = {
 _ADDED: dict[str, dict[str, object]] = {
     "grid": {"holes": ()},
     "input.curve": {"gaps": "auto"},
-    "term.curve": {"gaps": "auto"},
+    "term.curve": {"gaps": "auto", "crops": False},
     "table.layout": {"scattered": False, "implied_groups": (), "arranges_keys": False, "order": ()},
 }
+_DROPPED = ("fewest_readings", "observed", "predicted")  # the last two were single rows, for the report
 _LEADING = 3  # a row's weight, offset and key come before its features
 _OFFSET, _KEY = 1, 2
 _WEIGHT, _CURVATURE = 0, 3  # in a tally
@@ -68,9 +69,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Record):
         tag = _RENAMED[value.tag.removeprefix("slopewise.")]
         added = (
-            {"gaps": "auto", "missing_values": ()} if tag.startswith("estimator.") else _ADDED.get(tag, {})
+            {"gaps": "auto", "preprocess": (), "missing_values": ()}
+            if tag.startswith("estimator.")
+            else _ADDED.get(tag, {})
         )
-        kept = {name: item for name, item in value.fields.items() if name != "fewest_readings"}
+        kept = {name: item for name, item in value.fields.items() if name not in _DROPPED}
         return Record(tag, _plain(kept) | added)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}

@@ -191,7 +191,7 @@ class Family(Protocol):
     # Judging a fit. Predictors have a column each, and include offsets.
 
     def derivatives(self, responses: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's negative gradient, and its matrix of curvature. With no link, least squares stands in."""
+        """Each row's negative gradient and matrix of curvature. With no link, least squares stands in."""
         if self.has_link and callable(self.loss):
             found = self.loss(responses, predictors[:, 0])
             return found[:, 1:2], found[:, 2:, None]

@@ -63,7 +63,7 @@ class Poisson(Family):
         return np.tile(noise.mean(0), (len(noise), 1))
 
     def _counts(self, forecast: Forecast, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The parameters of negative binomials, whose excess variance is the sampled counts' plus the fit's."""
+        """Negative binomials' parameters. Their excess variance is the sampled counts' plus the fit's."""
         excess = max(noise[0, 0] / noise[0, 1], 0)
         shape = 1 / (excess + forecast.errors() ** 2 + 1e-10)
         return shape, (shape / (shape + self.mean(forecast.predictors))).clip(1e-15)

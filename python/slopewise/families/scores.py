@@ -67,6 +67,11 @@ class Validation:
         values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "method"}
         return {name: value for name, value in values.items() if value is not None}
 
+    @property
+    def error(self) -> float:
+        """The figure that the model's own loss is nearest to."""
+        return next(own for own in (self.pinball, self.deviance, self.rmse) if own is not None)
+
     def pooled(self, later: Self, share: float) -> Self:
         """Of a mixture in which these rows have this share."""
         figures = later.figures | self.figures

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from slopewise.base.schema import tagged
 from slopewise.smoothing.smoother import BROAD, Smoother, solve
@@ -43,13 +44,14 @@ class Blindness:
         scale = dispersion * max(faint[names[0]].strength, 1e-14) / max(weak[names[0]].strength, 1e-14)
         return cls(lift / weights @ lift.T, shrunk.T @ shrunk, scale, smoother.curved_share)
 
-    def unseen_variances(self, contrast: Contrast, what: str) -> np.ndarray:
-        """What the quantities' variances lack. Refuses them if the data tells too little."""
-        prior, unseen = ((contrast @ (contrast @ own).T).diagonal() for own in (self.prior, self.unseen))
+    def unseen_variances(self, contrast: Contrast, strict: bool) -> np.ndarray:
+        """What the quantities' variances lack. If ``strict``, refuses those that the data hardly tells."""
+        rows = contrast.toarray() if isinstance(contrast, sparse.csr_array) else contrast
+        prior, unseen = (np.einsum("ij,ij->i", rows @ own, rows) for own in (self.prior, self.unseen))
         shares = unseen.clip(0) / prior.clip(1e-300)
-        if (shares > MOST_UNSEEN / max(np.sqrt(self.curved_share), 0.2)).any():
+        if strict and (shares > MOST_UNSEEN / max(np.sqrt(self.curved_share), 0.2)).any():
             raise ValueError(
-                f"the data cannot tell {what}: the curves never rise there alone, as when their total is "
-                "fixed or a stretch is constant"
+                "the data cannot tell the effect of this range: the curves never rise there alone, as when "
+                "their total is fixed or a stretch is constant"
             )
         return self.scale * unseen * shares / (shares + SLIGHT * self.curved_share**2)

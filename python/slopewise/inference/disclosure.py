@@ -4,16 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from slopewise.inference.sampled import FEW
 from slopewise.inference.solution import Solution
-
-FEW = 2  # rows, which their sum and their cross-products determine
 
 
 def disclosures(solution: Solution) -> Iterator[str]:
     """A clause for each such case that holds."""
     statistics, design, sampled = solution.statistics, solution.design, solution.sampled
-    if statistics.is_sampled_whole and 0 < len(sampled.frame) - len(sampled.distinct_features) <= FEW:
-        yield "just one or two rows repeat others"
     for pattern in statistics.patterns:
         if 0 < statistics.n_rows - pattern.n_rows <= FEW:
             yield f"response {pattern.responses[0]} is missing in just one or two rows"

@@ -57,7 +57,7 @@ def _way(dependence: Dependence) -> Way:
 
 
 def _memory(features: np.ndarray, dependence: Dependence) -> float:
-    """ρ / (1 − ρ), the rows after which whitened curves forget their neighbours; or 0 if ρ could be chance."""
+    """ρ / (1 − ρ), the rows after which whitened curves forget each other; or 0 if ρ could be chance."""
     correlation, smoother = 0.0, dependence.smoother
     for name in smoother.blocks:
         whitener, _, rank = smoother.directions[name]
@@ -74,7 +74,9 @@ def _runs(features: np.ndarray, dependence: Dependence, is_sorted: bool) -> tupl
     if is_sorted:  # then the curves are alike because the responses are
         return len(features) / dependence.copies / 4 if dependence.copies > 1 else np.inf, 0.0
     way = dependence.ways[0]
-    most = len(way.clusters.run_starts(way.length)) if dependence.design_effect > dependence.copies else np.inf
+    most = (
+        len(way.clusters.run_starts(way.length)) if dependence.design_effect > dependence.copies else np.inf
+    )
     memory = _memory(features, dependence) if way.clusters.n_serial else 0.0
     return min(most, len(features) / (IN_A_RUN * memory)) if memory else most, memory
 
@@ -82,11 +84,12 @@ def _runs(features: np.ndarray, dependence: Dependence, is_sorted: bool) -> tupl
 def of_rows(frame: ModelFrame, repeats: np.ndarray, dependence: Dependence, is_sorted: bool) -> Folds:
     """Repeats of a measurement share a number in ``repeats``. The rows may be sorted by their response."""
     way = _way(dependence)
-    kind, labels = "rows" if repeats.max() + 1 == len(frame) else "distinct samples", repeats
+    kind, labels = "distinct samples", repeats
     if way.are_groups:
         kind, labels = "groups", grouping(frame.clusters, way.place, dependence.counts.n_groupings)
     _, first_rows, units = np.unique(labels, return_index=True, return_inverse=True)
     n_units, most_runs, memory = len(first_rows), np.inf, 0.0
+    kind = "rows" if n_units == len(frame) else kind
     n_folds = _count(dependence, n_units, kind)
     if not way.are_groups:
         most_runs, memory = _runs(frame.features[np.sort(first_rows)], dependence, is_sorted)

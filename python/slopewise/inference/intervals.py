@@ -27,6 +27,11 @@ class Band(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
 
+    @property
+    def signs(self) -> np.ndarray:
+        """1 or -1 where the band leaves out zero, and else 0."""
+        return (self.lower > 0).astype(int) - (self.upper < 0)
+
 
 class Interval(NamedTuple):
     """An estimate with its confidence interval."""
@@ -34,6 +39,14 @@ class Interval(NamedTuple):
     estimate: float | np.ndarray
     lower: float | np.ndarray
     upper: float | np.ndarray
+
+
+class Region(NamedTuple):
+    """A stretch of a curve, and the effect of raising it by one."""
+
+    start: float
+    stop: float
+    effect: Interval
 
 
 class TestResult(NamedTuple):

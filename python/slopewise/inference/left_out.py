@@ -7,6 +7,7 @@ import numpy as np
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family
 
+SLACK = 1e-9
 MOST_LEVERAGE = 0.9  # that one step is trusted to undo
 
 
@@ -81,10 +82,23 @@ class Hat:
             left_out(self.roots * residuals, members, lambda sets: self._complement(sets, slack)) / self.roots
         )
 
-    def standardised(self, residuals: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
-        """Left-out residuals, scaled to the variance of the noise. Rows in no set are left out one by one."""
-        slack = 1e-9
-        variances = (1 - self.leverages).clip(slack)
+    def inflation(self, members: list[np.ndarray]) -> np.ndarray:
+        """The variance of each left-out residual over the noise's. Rows in no set are left out one by one."""
+        variances = 1 / (1 - self.leverages).clip(SLACK)
         for sets in members:
-            variances[sets] = abs(np.linalg.inv(self._complement(sets, slack)).diagonal(axis1=1, axis2=2))
-        return self.left_out(residuals, members, slack) / np.sqrt(variances)
+            variances[sets] = abs(np.linalg.inv(self._complement(sets, SLACK)).diagonal(axis1=1, axis2=2))
+        return variances
+
+    def each_left_out(self, residuals: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
+        """As ``left_out``, but rows in no set are left out one by one."""
+        found, in_sets = (
+            residuals / (1 - self.leverages).clip(SLACK),
+            self.left_out(residuals, members, SLACK),
+        )
+        for sets in members:
+            found[sets] = in_sets[sets]
+        return found
+
+    def standardised(self, residuals: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
+        """Left-out residuals, scaled to the variance of the noise."""
+        return self.each_left_out(residuals, members) / np.sqrt(self.inflation(members))

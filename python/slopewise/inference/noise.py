@@ -14,6 +14,7 @@ FEWEST = 40  # residuals, from which their size is modelled
 N_COMPONENTS = 2  # principal ones, along which the size may bend, as it may along the prediction
 N_LINEAR = 40  # principal components, in which its logarithm is linear; but one for five rows at most
 EVIDENT = 8.0  # the gain on left-out rows, in twice the log likelihood
+ECHO = 0.3  # a correlation
 STEPS = 6
 
 
@@ -24,7 +25,7 @@ class Noise:
 
     They are ``worth`` so many independent ones. Leverages are to be multiplied by ``design_effect``.
     Later rows have a level of their own, whose variance is ``drift`` times that of the values. These
-    were multiplied by ``optimism``, for a prior that was learned from the same rows.
+    were multiplied by ``optimism``, for penalties that were chosen on the same rows.
     """
 
     values: np.ndarray
@@ -92,7 +93,10 @@ def scaled(
     mean = features.mean(0)
     centred = features - mean
     principal = _principal_loadings(centred, places)
-    curved = np.column_stack([slopes, principal[:, :N_COMPONENTS]])
+    # A prediction that echoes its own row's residual would seem to tell that residual's size.
+    predictions, errors = centred @ slopes, residuals - residuals.mean()
+    echoes = abs(predictions @ errors) > ECHO * np.linalg.norm(predictions) * np.linalg.norm(errors)
+    curved = np.column_stack([slopes * (not echoes), principal[:, :N_COMPONENTS]])
     spreads = (centred @ curved).std(0)
     if not (curved := curved[:, spreads > 0] / spreads[spreads > 0]).size:
         return None, residuals

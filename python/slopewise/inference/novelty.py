@@ -12,20 +12,36 @@ from slopewise.base.schema import tagged
 from slopewise.learners.digest import Spread
 
 
+def threshold_of(distances: np.ndarray, level: float) -> float:
+    """What this share of further distances stays below."""
+    return float(np.exp(next_value_limits(np.log(distances), 0.5, fraction("level", level))[1]))
+
+
+def _left_out(squares: np.ndarray, n_rows: int) -> np.ndarray:
+    leverage = (1 + squares) / n_rows
+    odds = leverage / (1 - leverage).clip(1e-12)
+    return np.sqrt(n_rows * (odds - 1 / (n_rows - 1)).clip(1e-300))
+
+
 @tagged("novelty")
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """``distances`` are those of sampled rows from the others, in order."""
+    """``distances`` are those of sampled rows from the others, in order. ``n_rows`` gave the metric."""
 
     mean: np.ndarray
     whitener: np.ndarray
     distances: np.ndarray
+    n_rows: int
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         return np.linalg.norm((features - self.mean) @ self.whitener, axis=1)
 
     def threshold(self, level: float) -> float:
-        return float(np.exp(next_value_limits(np.log(self.distances), 0.5, fraction("level", level))[1]))
+        return threshold_of(self.distances, level)
+
+    def left_out(self, scores: np.ndarray) -> np.ndarray:
+        """What training rows would score, had each been left out of a metric that they were all in."""
+        return _left_out(scores**2, self.n_rows)
 
 
 class Metric(NamedTuple):
@@ -60,9 +76,7 @@ class Metric(NamedTuple):
 
     def left_out(self, squares: np.ndarray) -> np.ndarray:
         """From the squared distances of some of the rows, what their distances would be without them."""
-        leverage = (1 + squares) / self.n_rows
-        odds = leverage / (1 - leverage).clip(1e-12)
-        return np.sqrt(self.n_rows * (odds - 1 / (self.n_rows - 1)).clip(1e-300))
+        return _left_out(squares, self.n_rows)
 
     @property
     def usual(self) -> float:
@@ -71,4 +85,4 @@ class Metric(NamedTuple):
         return float(self.left_out(np.array([mean_square]))[0])
 
     def novelty(self, distances: np.ndarray) -> Novelty:
-        return Novelty(self.spread.mean, self.whitener, np.sort(distances))
+        return Novelty(self.spread.mean, self.whitener, np.sort(distances), self.n_rows)

@@ -45,24 +45,29 @@ def mean_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:
     return results.family.mean_from_scale(np.stack(limits, axis=1) + offsets[:, None, None])
 
 
-def _limits_of(results: Results, number: int, rows: NewRows, tail: float) -> np.ndarray:
+def forecast(results: Results, number: int, rows: NewRows) -> Forecast:
+    """Of one response, by its first predictor."""
     response, centred = results.responses[number], rows.features - results.feature_centring
-    worth = response.worth.get()
-    refuse_if_worthless(worth.n_rows, results.n_rows)
     noise, unknown = response.noise.get(), rows.unknown[:, number]
 
     def stretches() -> np.ndarray:
         forms = np.einsum("ij,ij->i", centred @ response.inverse.get(), centred).clip(0)
+        forms *= response.goodness.get().curvature
         leverages = noise.design_effect * results.usual_weight.get() * forms
         return np.sqrt(noise.variances(rows.features, unknown) + leverages)
 
     def errors() -> np.ndarray:
         return np.sqrt(_mean_estimates(results, number, centred)[0].error ** 2 + unknown)
 
-    forecast = Forecast(
-        centred @ response.coefficients + results.levels[number] + rows.offsets, stretches, errors
-    )
-    return results.family.response_limits(forecast, noise.values, noise.worth, tail) + worth.allowance
+    predictors = centred @ response.coefficients[: results.design.size] + results.levels[number]
+    return Forecast(predictors + rows.offsets, stretches, errors)
+
+
+def _limits_of(results: Results, number: int, rows: NewRows, tail: float) -> np.ndarray:
+    worth, noise = results.responses[number].worth.get(), results.responses[number].noise.get()
+    refuse_if_worthless(worth.n_rows, results.n_rows)
+    limits = results.family.response_limits(forecast(results, number, rows), noise.values, noise.worth, tail)
+    return limits + worth.allowance
 
 
 def response_limits(results: Results, rows: NewRows, level: float) -> np.ndarray:

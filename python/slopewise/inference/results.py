@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from slopewise.base.deferred import Deferred
+from slopewise.base.limits import MAX_COVARIANCE
 from slopewise.base.schema import tagged
 from slopewise.base.threads import serial_blas
 from slopewise.data.frame import ColumnBlock, Slab, Survey, fill, runs
@@ -14,9 +15,11 @@ from slopewise.data.sources import Source
 from slopewise.families.base import Family
 from slopewise.families.scores import Validation
 from slopewise.inference.blindness import Blindness
-from slopewise.inference.intervals import Band, Estimates, Interval, TestResult, Uncertainty
+from slopewise.inference.finding import Finding
+from slopewise.inference.intervals import Band, Estimates, Interval, Region, TestResult, Uncertainty
 from slopewise.inference.noise import Noise
 from slopewise.inference.novelty import Novelty
+from slopewise.inference.outside import Outside
 from slopewise.learners.curve_model import CurveModel
 from slopewise.learners.filling import corrections, filled_features
 from slopewise.terms.base import Contrast
@@ -77,6 +80,7 @@ class TermResults:
     maxima: Deferred[np.ndarray]
     test: Deferred[tuple[float, float]]
     blindness: Deferred[Blindness | None]
+    finding: Deferred[Finding | None]
 
 
 @tagged("results.response")
@@ -105,6 +109,7 @@ class Results:
 
     Coefficients are for features and responses less ``centring``. A new row has ``usual_weight``. So many
     curves had so many readings ``filled``, and ``n_given_up`` rows were lost when learning started anew.
+    ``profiles`` are the mean and the standard deviation of each curve. ``events`` are what the family counts.
     """
 
     design: Design
@@ -115,6 +120,8 @@ class Results:
     halflife: float | None
     usual_weight: Deferred[float]
     novelty: Deferred[Novelty]
+    outside: Deferred[Outside]
+    profiles: Deferred[dict[str, np.ndarray]]
     curve_models: Deferred[dict[str, CurveModel]]
     filled: tuple[int, int]
     n_given_up: int
@@ -180,14 +187,57 @@ class Results:
         return Band(term.positions if at is None else at, estimates.estimate, lower, upper)
 
     def effect(
-        self, name: str | None, output: int, start: float | None, stop: float | None, level: float
+        self, name: str | None, output: int, contrast: Contrast, level: float, strict: bool = True
     ) -> Interval:
-        estimates = self.estimates(name, output, self.design.find(name)[0].effect_contrast(start, stop))
+        """What the data can hardly tell is refused if ``strict``, and else gets a wide interval."""
+        estimates = self.estimates(name, output, contrast)
         if blindness := self._term(name, output).blindness.get():
-            unseen = blindness.unseen_variances(estimates.contrast, "the effect of this range")
+            unseen = blindness.unseen_variances(estimates.contrast, strict)
             estimates = replace(estimates, unseen_variances=unseen)
         values = estimates.estimate, *estimates.limits(level)
         return Interval(*(own.item() if len(own) == 1 else own for own in values))
+
+    def regions(self, name: str | None, output: int, level: float) -> list[Region]:
+        term = self.design.find(name)[0]
+        if not term.axis:
+            raise ValueError(f"term {term.name!r} is not a curve, so it has no regions")
+        signs = self.band(name, output, None, level, True, "se").signs
+        return [
+            Region(
+                start, stop, self.effect(name, output, term.effect_contrast(start, stop), level, strict=False)
+            )
+            for start, stop in term.axis.stretches(signs)
+        ]
+
+    def covariance(self, name: str | None, output: int, at: np.ndarray | None) -> np.ndarray:
+        estimates = self.estimates(
+            name, output, None if at is None else self.design.find(name)[0].contrast(at)
+        )
+        if len(estimates.estimate) > MAX_COVARIANCE:
+            raise ValueError(f"a covariance is for up to {MAX_COVARIANCE:,} points; give some with at=")
+        errors = estimates.contrast @ estimates.factor.T
+        return errors @ errors.T
+
+    def contrasts(self, output: int, differences: np.ndarray, level: float) -> Interval:
+        """Of an output's predictor, between rows whose features have these ``differences``."""
+        response, predictor = self.response_of(output), output % self.family.n_predictors
+        place, unseen = (
+            among_unknowns(slice(0, self.design.size), predictor, self.design),
+            np.zeros(len(differences)),
+        )
+        moved = [(term, own) for term, own in self.design.placed if differences[:, own].any()]
+        for term, features in moved:
+            self._term(term.name, output).identified.get()
+            if blindness := self._term(term.name, output).blindness.get():
+                unseen += blindness.unseen_variances(differences[:, features], strict=False)
+        found = Estimates.of(differences, response.coefficients, response.uncertainty.get(), place)
+        found = replace(found, unseen_variances=unseen, is_centred=not any(term.axis for term, _ in moved))
+        return Interval(found.estimate, *found.limits(level))
+
+    def finding(self, name: str, output: int) -> Finding:
+        found = self._term(name, output).finding.get()
+        assert found
+        return found
 
     def test(self, name: str | None, output: int) -> TestResult:
         return TestResult(*self._term(name, output).test.get())

@@ -19,6 +19,8 @@ from slopewise.learners.statistics import SufficientStatistics
 from slopewise.terms.design import Design
 
 LARGEST_LEFT_OUT = 1 / 3  # of the data. A fit without a larger group says little of this one's errors.
+FEW = 2  # rows, which their sum and their cross-products determine
+N_SHAPES = 50  # principal components, from which the curves' spread is drawn
 FADED = 0.5  # of its weight, that the average sampled row has left under a half-life
 
 
@@ -91,7 +93,7 @@ class Sampled:
         """Whether every row is here, with the weight that it has in the fit."""
         return self.statistics.is_sampled_whole and not self.halflife
 
-    def _left_out_together(self, frame: ModelFrame, repeats: np.ndarray) -> list[np.ndarray]:
+    def left_out_together(self, frame: ModelFrame, repeats: np.ndarray) -> list[np.ndarray]:
         """Sets of rows to leave out together."""
         if not self.has_all_rows or self.statistics.clustering.n_ways > 1:
             return []
@@ -100,9 +102,7 @@ class Sampled:
             sets for sets in members_by_size(labels) if 1 < sets.shape[1] <= LARGEST_LEFT_OUT * len(frame)
         ]
 
-    def _left_out(
-        self, frame: ModelFrame, repeats: np.ndarray, fit: Fit, residuals: np.ndarray
-    ) -> np.ndarray:
+    def hat(self, frame: ModelFrame, fit: Fit) -> Hat:
         centring, inverse = self.statistics.centring[: self.design.size], fit.inverse * fit.goodness.curvature
         if self.has_all_rows and not self.family.is_least_squares:
             # Rows where the loss is flat are not in its Gram matrix. Least squares stands in for it.
@@ -110,8 +110,12 @@ class Sampled:
             inverse = fit.inverse_for(centred.T * frame.weights @ centred)
         are_in_gram = self.family.is_least_squares and not self.halflife and not self.statistics.unsampled
         is_exact = self.has_all_rows or are_in_gram
-        hat = Hat(frame, centring, inverse, self.weight_left, is_exact)
-        sets = self._left_out_together(frame, repeats)
+        return Hat(frame, centring, inverse, self.weight_left, is_exact)
+
+    def _left_out(
+        self, frame: ModelFrame, repeats: np.ndarray, fit: Fit, residuals: np.ndarray
+    ) -> np.ndarray:
+        hat, sets = self.hat(frame, fit), self.left_out_together(frame, repeats)
         precisions = frame.weights if self.weighs_gaps else 1
         return hat.standardised(residuals, sets) * np.sqrt(precisions / (1 - self._absorbed(fit, bool(sets))))
 
@@ -146,7 +150,7 @@ class Sampled:
             )
         if self.earlier:
             values = self.mixture.of_values(self.earlier.noises[response] * fit.noise_scale, values)
-        effect = self._unseen_effect(fit, bool(self._left_out_together(frame, repeats)))
+        effect = self._unseen_effect(fit, bool(self.left_out_together(frame, repeats)))
         return Noise(self.family.noise_summary(values), scale, worth, effect, fit.worth.wandering, optimism)
 
     # The features
@@ -175,9 +179,21 @@ class Sampled:
         """Of one term's features."""
         return self.spread.covariance[place, place]
 
+    def profiles(self) -> dict[str, np.ndarray]:
+        found = {}
+        for term, place in self.design.placed:
+            if term.axis:
+                spectrum, vectors = np.linalg.eigh(self.covariance(place))
+                shapes = term.curves((vectors * np.sqrt(spectrum.clip(0))).T[-N_SHAPES:])
+                mean = term.curves(self.spread.mean[None, place])[0]
+                found[term.name] = np.array([mean, np.linalg.norm(shapes, axis=0)])
+        return found
+
     @cached_property
     def distinct_features(self) -> np.ndarray:
-        return self.frame.features[np.unique(self._measurements, return_index=True)[1]]
+        """Very few repeats stay in, or the sums less these rows' would give them away."""
+        firsts = np.unique(self._measurements, return_index=True)[1]
+        return self.frame.features[firsts] if len(self.frame) - len(firsts) > FEW else self.frame.features
 
     @cached_property
     def _metric(self) -> Metric:

@@ -9,9 +9,11 @@ import numpy as np
 from slopewise.base.deferred import Deferred
 from slopewise.base.threads import serial_blas
 from slopewise.inference.dependence import Counts
+from slopewise.inference.finding import Finding
 from slopewise.inference.fits import Fit, SmoothedFit, UnsmoothedFit
 from slopewise.inference.intervals import Estimates, Uncertainty
 from slopewise.inference.noise import Noise
+from slopewise.inference.outside import Specimens
 from slopewise.inference.results import ResponseResults, Results, TermResults, among_unknowns
 from slopewise.inference.sampled import Sampled
 from slopewise.inference.validation import CrossValidation
@@ -25,7 +27,7 @@ from slopewise.terms.base import Contrast, Term
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
-NO_GAPS = Filling()
+NO_GAPS, NO_SPECIMENS = Filling(), Specimens()
 
 
 class _TermSolution:
@@ -61,18 +63,35 @@ class _TermSolution:
     def _maxima(self) -> np.ndarray:
         return self._estimates(self.term.contrast(), self.fit.uncertainty).maxima()
 
-    def _test(self) -> tuple[float, float]:
+    @cached_property
+    def _tested(self) -> Estimates:
         contrast = self.term.test_contrast(partial(self.sampled.covariance, self.features))
+        return self._estimates(
+            contrast, self.fit.uncertainty if self.term.is_tested_jointly else self.fit.test_uncertainty
+        )
+
+    def _finding(self) -> Finding | None:
+        return (
+            Finding.of(self.term, self._tested, self.sampled.covariance(self.features))
+            if self.term.axis
+            else None
+        )
+
+    def _test(self) -> tuple[float, float]:
         if self.term.is_tested_jointly:
-            found = self._estimates(contrast, self.fit.uncertainty).joint_test(self.fit.most_dof(self.place))
+            found = self._tested.joint_test(self.fit.most_dof(self.place))
         else:
-            found = self._estimates(contrast, self.fit.test_uncertainty).test()
+            found = self._tested.test()
         return found.statistic, found.p_value
 
     def results(self) -> TermResults:
         blindness = Deferred(lambda: self.fit.blindness(self.place))
         return TermResults(
-            Deferred(self._identified), Deferred(self._maxima), Deferred(self._test), blindness
+            Deferred(self._identified),
+            Deferred(self._maxima),
+            Deferred(self._test),
+            blindness,
+            Deferred(self._finding),
         )
 
 
@@ -91,6 +110,7 @@ class Solution:
         threads: int,
         filling: Filling = NO_GAPS,
         expanded_at: np.ndarray | None = None,
+        specimens: Specimens = NO_SPECIMENS,
     ) -> None:
         self.statistics, self.design, self.filling, self.expanded_at = (
             statistics,
@@ -98,6 +118,7 @@ class Solution:
             filling,
             expanded_at,
         )
+        self.specimens = specimens
         self.sampled = Sampled(
             statistics, design, threads, bool(filling.weighed_at) and not filling.has_weights
         )
@@ -131,14 +152,14 @@ class Solution:
             for column in range(len(pattern.responses))
         ]
 
+    def cross_validation(self, response: int) -> CrossValidation:
+        if not isinstance(fit := self.fits[response], SmoothedFit):
+            raise ValueError("kernel steps keep no sums to cross-validate; use step=None")
+        return CrossValidation(fit, self.sampled, response)
+
     def _response(self, response: int, fit: Fit) -> ResponseResults:
         sampled = self.sampled
-
-        @cache
-        def folds() -> CrossValidation:
-            if not isinstance(fit, SmoothedFit):
-                raise ValueError("kernel steps keep no sums to cross-validate; use step=None")
-            return CrossValidation(fit, sampled, response)
+        folds = cache(partial(self.cross_validation, response))
 
         def noise() -> Noise:
             return sampled.noise(response, fit, folds().optimism if fit.penalties else 1.0)
@@ -177,6 +198,8 @@ class Solution:
             statistics.halflife,
             usual_weight=Deferred(sampled.usual_weight),
             novelty=Deferred(lambda: sampled.novelty),
+            outside=Deferred(lambda: self.specimens.outside(self.design, sampled.threads)),
+            profiles=Deferred(sampled.profiles),
             curve_models=Deferred(self._curve_models),
             filled=(self.filling.n_curves, self.filling.n_readings),
             n_given_up=statistics.n_rows - max(pattern.n_rows for pattern in statistics.patterns)

@@ -1,8 +1,8 @@
-"""Cross-validation from what a model keeps. Where a chosen penalty could flatter it, each fold has its own."""
+"""Cross-validation from what a model keeps. Where a chosen penalty could flatter it, each fold chooses."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from slopewise.smoothing.iteration import Refits
 from slopewise.smoothing.smoother import Smoother
 
 AMPLE = 30  # independent rows for each degree of freedom, among which choices flatter the error by under 2%
+FLEXIBLE = 0.1  # degrees of freedom a row. A stiffer plain fit flatters its residuals too little to matter.
 FEWEST_SAMPLED = 10
 
 
@@ -57,7 +58,7 @@ class CrossValidation:
         return folds.of_clusters(self.dependence)
 
     def _fold_sums(self) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-        """Each fold's cross-products; and those, with their share of the weight, that its fit is kept from."""
+        """Each fold's cross-products; and those that its fit is kept from, with their share."""
         if self.sampled.has_all_rows:
             for masks in self._row_folds:
                 own, kept_from = (self._batch(mask).total(self.family) for mask in masks)
@@ -65,7 +66,9 @@ class CrossValidation:
             return
         found, runs = self._cluster_folds
         for is_out, _ in found:
-            matrix = self._own(sum(runs.left[run] * runs.matrices[run] for run in np.flatnonzero(is_out)))
+            matrix = self._own(
+                reduce(np.add, (runs.left[run] * runs.matrices[run] for run in np.flatnonzero(is_out)))
+            )
             yield matrix, matrix, runs.shares[is_out].sum()
 
     def _own(self, matrix: np.ndarray) -> np.ndarray:
@@ -99,7 +102,9 @@ class CrossValidation:
         variance = fit.response.total / weight - (fit.response.cross[0] / weight) ** 2
         bias = -residual_sum / weight if self.design.intercept else None
         found = Validation.of_errors(error / weight, bias, variance)
-        return replace(found, method=str(self._row_folds if self.sampled.has_all_rows else self._cluster_folds[0]))
+        return replace(
+            found, method=str(self._row_folds if self.sampled.has_all_rows else self._cluster_folds[0])
+        )
 
     # Other losses, from rows
 
@@ -113,12 +118,13 @@ class CrossValidation:
     def _refitted(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Left-out predictors with the fit's penalties, and with each fold's own; and each fold's level."""
         found, fit, frame = self._row_folds, self.fit, self._frame
-        refits = Refits(self._batch(slice(None)), self.design, self.family, fit.worth_to_smoother)
-        point = refits.point(fit.estimate, fit.goodness.total_edf)
+        whole = self._batch(slice(None)), self.design, self.family, fit.worth_to_smoother
+        refits = Refits(*whole, fit.estimate, fit.goodness.total_edf)
         given, own, levels = np.zeros((3, len(frame), self.family.n_predictors))
         for is_out, is_kept_from in found:
-            fits = refits.on(~is_kept_from, point, fit.penalties, fit.fixed if self.chooses_anew else None)
-            given[is_out], own[is_out] = (self._predictors(is_out, each) for each in fits)
+            given[is_out] = own[is_out] = self._predictors(is_out, refits.under(~is_kept_from, fit.penalties))
+            if self.chooses_anew:
+                own[is_out] = self._predictors(is_out, refits.anew(~is_kept_from, fit.fixed))
             rest = frame[~is_kept_from]
             levels[is_out] = self.family.intercepts(rest.response, rest.weights, rest.offsets)
         return given, own, levels
@@ -155,11 +161,28 @@ class CrossValidation:
     def validation(self) -> Validation:
         return self._of_sums() if self.family.is_least_squares else self._of_sample()
 
+    @serial_blas
+    def quick_error(self) -> float:
+        """Of samples that are left out in turn under the fit's own penalties.
+
+        That flatters all fits alike, and tells them apart more steadily than folds do.
+        """
+        frame, fitted = self._frame, self._predictors(slice(None), self.fit.estimate)
+        if self.family.has_link:
+            centred = frame.features - self.centring[:-1]
+            predictors = left_out_predictors(self.family, frame, centred, fitted, self.fit.inverse)[0]
+        else:
+            sets = self.sampled.left_out_together(*self.sampled.having(self.response))
+            residuals = self.sampled.hat(frame, self.fit).each_left_out(frame.response - fitted[:, 0], sets)
+            predictors = (frame.response - residuals)[:, None]
+        return self.family.scores(frame.response, predictors, frame.weights, np.zeros_like(fitted)).error
+
     @cached_property
     @serial_blas
     def optimism(self) -> float:
-        """The factor by which residuals that are left out under an adapted prior understate new errors."""
-        if not (self.chooses_anew and any(own.prior for own in self.fit.penalties.values())):
+        """The factor by which residuals that are left out under chosen penalties understate new errors."""
+        is_flexible = sum(self.fit.goodness.edf.values()) > FLEXIBLE * self.dependence.n_rows
+        if not (self.chooses_anew and (is_flexible or any(own.prior for own in self.fit.penalties.values()))):
             return 1.0
         try:
             if self.family.is_least_squares:

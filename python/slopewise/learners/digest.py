@@ -65,8 +65,8 @@ class Digest:
 
     ``noises``, one for each response, and novelty's ``distances`` are in units of their usual size, which
     changes as the fit improves. ``spread`` is left out where the sums tell it. ``design_effect`` is
-    the one that blocks showed before any was halved, and the smoother ``heeded`` this power of it. ``validation`` is
-    kept where sums cannot give it.
+    the one that blocks showed before any was halved, and the smoother ``heeded`` this power of it.
+    ``validation`` is kept where sums cannot give it.
     """
 
     n_rows: int

@@ -11,6 +11,7 @@ from slopewise.base.schema import tagged
 from slopewise.data.sources import Source
 from slopewise.data.validity import refuse_first
 from slopewise.families.base import SPENT_ON_PENALTIES
+from slopewise.families.scores import Validation
 from slopewise.inference.noise import Noise
 from slopewise.inference.results import Results
 from slopewise.learners.filling import filled_features
@@ -27,7 +28,7 @@ Linear = Callable[[], Results]
 class PolynomialResults:
     """``fit`` stands for ``n_averaged`` polynomials. ``exposure`` says why it gives rows away, if it does.
 
-    ``noise`` and ``rmse`` are out of sample. ``mean`` is that of the features.
+    ``noise`` and ``validation`` are out of sample. ``mean`` is that of the features.
     """
 
     design: Design
@@ -38,7 +39,7 @@ class PolynomialResults:
     method: str
     exposure: str | None
     noise: Deferred[Noise]
-    rmse: Deferred[float]
+    validation: Deferred[Validation]
     effective_dimension: Deferred[float]
     linearity: Deferred[tuple[float, float]]
     mean: Deferred[np.ndarray]

@@ -8,6 +8,7 @@ import numpy as np
 
 from slopewise.base.deferred import Deferred
 from slopewise.data.frame import ModelFrame
+from slopewise.families.scores import Validation
 from slopewise.inference.noise import Noise, scaled
 from slopewise.learners.digest import Mixture
 from slopewise.learners.reservoir import SIZE
@@ -120,13 +121,39 @@ class PolynomialSolution:
         tuning.require_judgeable(self.problem, "an interval")
         return self.problem.residuals(own.kernel, own.regularization)
 
-    def _rmse(self) -> float:
+    @property
+    def _optimism(self) -> float:
+        """That of the linear fit's left-out residuals, as far as it is in the blend."""
+        return (
+            self.linear().responses[0].noise.get().optimism ** (1 - self.fit.share)
+            if self.fit.share < 1
+            else 1.0
+        )
+
+    def rmse(self) -> float:
         later = np.square(self._residuals).sum() / max(len(self._residuals), 1)
         earlier, share = self.earlier.mean_square if self.earlier else 0, self._mixture.share
         return float(np.sqrt(share * earlier + (1 - share) * later if len(self._residuals) else earlier))
 
+    def left_out_residuals(self, responses: np.ndarray) -> np.ndarray | None:
+        return self._residuals if np.array_equal(self.problem.frame.response, responses) else None
+
+    def _validation(self) -> Validation:
+        if not self.fit.polynomials:
+            return self.linear().responses[0].validation.get()
+        if self.earlier:
+            linear = self.linear().responses[0].validation.get()
+            variance = ((linear.rmse or 0) * (linear.rpd or 0)) ** 2
+        else:
+            variance = float(self.problem.frame.response.var())
+        bias = -float(self._residuals.mean()) if len(self._residuals) else None
+        found = Validation.of_errors((self._optimism * self.rmse()) ** 2, bias, variance)
+        return replace(
+            found, method="groups, each left out in turn" if self.grouped else "rows, each left out in turn"
+        )
+
     def _noise(self) -> Noise:
-        values, linear, frame = self._residuals, self.linear(), self.problem.frame
+        values, linear, frame = self._optimism * self._residuals, self.linear(), self.problem.frame
         found = linear.responses[0].worth.get()
         worth = found.n_rows
         if self.earlier and self._mixture.share > 0.5:
@@ -209,7 +236,7 @@ class PolynomialSolution:
             method,
             exposure,
             noise=Deferred(self._noise),
-            rmse=Deferred(self._rmse),
+            validation=Deferred(self._validation),
             effective_dimension=Deferred(self._effective_dimension),
             linearity=self.linearity,
             mean=Deferred(self._mean),
@@ -222,7 +249,7 @@ class PolynomialSolution:
             choices = solvers.choose(self.problem, self.settings)
             fit = blend(self.problem, self.settings, choices, self.linear(), self.design)
         try:
-            noise, rmse = results.noise.get(), results.rmse.get()
+            noise, rmse = results.noise.get(), self.rmse()
         except ValueError:
             noise, rmse = Noise(np.empty(0)), 0.0
         return Digest(

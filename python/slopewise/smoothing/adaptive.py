@@ -26,7 +26,8 @@ TEMPER = 3  # the learned sizes were fitted to the same rows, so their scores ov
 # Prices, in −2 log likelihood. Without them, smooth slopes lose.
 LEARNING_PRICE = 25
 DERIVATIVE_PRICE = 12
-# Derivatives would fit chance wiggles, unless the plain prior gains this much over no slope, and a half a row.
+# Derivatives would fit chance wiggles, unless the plain prior gains this much over no slope,
+# and at least a half for each row.
 CLEAR = 30
 NEGLIGIBLE = 0.1  # of the best one's weight in the average; it is taken off every weight
 FEWEST_EDF = 4  # a plainer slope has no detail to adapt to

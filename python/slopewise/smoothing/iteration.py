@@ -87,35 +87,6 @@ class _Problem:
         return point[:-2]
 
 
-class Refits:
-    """Fits to parts of some rows, each started from the fit to all."""
-
-    def __init__(self, batch: Batch, design: Design, family: Family, worth: Worth) -> None:
-        self._whole = _Problem(batch, design, family)
-        self._whole.worth = worth
-
-    def point(self, coefficients: np.ndarray, edf: float) -> tuple[np.ndarray, float]:
-        """Where to expand the loss, for the fit to all; and its degrees of freedom."""
-        scale = self._whole.scale(coefficients, edf, 0.0)
-        return np.r_[coefficients, scale, self._whole.worth.fewest_rows], edf
-
-    def on(
-        self, rows: np.ndarray, start: tuple[np.ndarray, float], given: Penalties, fixed: Penalties | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients at the ``given`` penalties; and at those that these rows choose, unless ``None``."""
-        whole, (point, edf) = self._whole, start
-        part = _Problem(whole.batch._replace(frame=whole.frame[rows]), whole.design, whole.family)
-        sums = part.batch._replace(around=Expansion(point)).total(whole.family)
-        smoother = part.smoother(sums)
-        at_given = part.descend(point, smoother, smoother.completed(given))
-        if fixed is None:
-            return at_given, at_given
-        worth = whole.worth._replace(n_rows=whole.worth.n_rows * rows.mean())
-        response = Response.of(sums, 0, worth, edf)
-        plain = smoother.choose(response, fixed)
-        return at_given, part.descend(point, smoother, smoother.adapt(response, plain, fixed))
-
-
 @serial_blas
 def optimum(
     batch: Batch, design: Design, family: Family, fixed: Penalties, appraise: Appraisal, adapts: bool
@@ -161,3 +132,30 @@ def optimum(
         coefficients = problem.descend(around.points, smoother, penalties)
     ridge = smoother.penalty(smoother.undersmooth(response, penalties, fixed))
     return Optimum(around, penalties, Start(coefficients, scale, ridge))
+
+
+class Refits:
+    """Fits to parts of some rows. The fit to all has these ``coefficients`` and degrees of freedom."""
+
+    def __init__(
+        self, batch: Batch, design: Design, family: Family, worth: Worth, coefficients: np.ndarray, edf: float
+    ) -> None:
+        self.batch, self.design, self.family, self.worth = batch, design, family, worth
+        whole = _Problem(batch, design, family)
+        whole.worth = worth
+        self.point = np.r_[coefficients, whole.scale(coefficients, edf, 0.0), worth.fewest_rows]
+
+    def under(self, rows: np.ndarray, penalties: Penalties) -> np.ndarray:
+        part = _Problem(self.batch._replace(frame=self.batch.frame[rows]), self.design, self.family)
+        smoother = part.smoother(part.batch._replace(around=Expansion(self.point)).total(self.family))
+        return part.descend(self.point, smoother, smoother.completed(penalties))
+
+    def anew(self, rows: np.ndarray, fixed: Penalties) -> np.ndarray:
+        """As if there were no other rows, but for their design effects."""
+        batch = self.batch._replace(frame=self.batch.frame[rows])
+        worth = self.worth._replace(n_rows=self.worth.n_rows * rows.mean())
+
+        def appraise(frame: ModelFrame, family: Family, around: Expansion) -> tuple[Worth, Sums]:
+            return worth, batch._replace(frame=frame, around=around).total(family)
+
+        return optimum(batch, self.design, self.family, fixed, appraise, adapts=True).start.coefficients

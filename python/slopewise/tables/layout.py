@@ -1,14 +1,14 @@
 """Which columns of a table play which part in a model."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from slopewise.base.limits import MAX_GROUPINGS
 from slopewise.base.schema import tagged
 from slopewise.tables.cells import mostly_numbers
-from slopewise.tables.names import NUMBERED, fold, listing
+from slopewise.tables.names import NUMBERED, fold, listing, unit_of
 from slopewise.tables.table import Table
 
 
@@ -20,7 +20,7 @@ class Layout:
     A batch of curves holds, as numbers, each curve on its grid and then ``scalars``; and, as text,
     ``labels`` and ``ids``. An id, or a key that is not a time, is one of the ``implied_groups``. A fit that
     ``arranges_keys`` finds those among ``by``, and the ``order`` to sort by. Curves are ``scattered`` if each
-    has positions of its own.
+    has positions of its own. ``units`` are those of curves' positions, where a header gave them.
     """
 
     curves: tuple[str, ...] = ()
@@ -33,6 +33,7 @@ class Layout:
     ids: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     implied_groups: tuple[str, ...] = ()
+    units: dict[str, str] = field(default_factory=dict)
     # Long tables only.
     by: tuple[str, ...] = ()
     arranges_keys: bool = False
@@ -92,6 +93,10 @@ class Layout:
             order=(),
         )
 
+    def for_testing(self, ids: Iterable[str]) -> "Layout":
+        """As for prediction, with the responses."""
+        return replace(self.for_prediction(ids), responses=self.responses)
+
     def settled_by(self, table: Table, numeric_response: bool) -> "Layout":
         """Fills in what the first table decides: which columns hold labels, and a wide table's grids."""
         header = table.header
@@ -110,6 +115,8 @@ class Layout:
             names = self.curves or (_only_curve(table),)
             curves = [header.curve(name, alone=len(names) == 1) for name in names]
             layout = replace(layout, curves=names, grids=tuple(np.array(list(curve)) for curve in curves))
+            units = (unit_of(header.names[next(iter(curve.values()))]) for curve in curves)
+            layout = replace(layout, units={name: own for name, own in zip(names, units, strict=True) if own})
             inputs = [column for curve in curves for column in curve.values()]
         seen: set[int] = set()
         for column in [*inputs, *map(header.column, (*self.covariates, *self.responses))]:

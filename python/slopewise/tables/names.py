@@ -10,7 +10,7 @@ NUMBERED = ""
 """The name of a curve whose headers are bare positions."""
 
 _POSITION = re.compile(
-    r"(?:(?P<curve>.*?\S)[_ ])??(?P<position>[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?: ?(?:nm|cm-1))?",
+    r"(?:(?P<curve>.*?\S)[_ ])??(?P<position>[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?: ?(?P<unit>nm|cm-1))?",
     re.IGNORECASE,
 )
 
@@ -30,6 +30,12 @@ def split_position(name: str) -> tuple[str, float] | None:
     if match is None:
         return None
     return match["curve"] or NUMBERED, float(match["position"].replace(",", "."))
+
+
+def unit_of(name: str) -> str | None:
+    """That of the position in a column's name."""
+    match = _POSITION.fullmatch(name.strip())
+    return match["unit"].lower() if match and match["unit"] else None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-import numpy as np
-
 from slopewise.base.schema import tagged
 from slopewise.tables.layout import Layout
 
@@ -26,24 +24,19 @@ class Provenance:
     notes: list[str] = field(default_factory=list)
     levels: dict[str, list[str]] = field(default_factory=dict)
     """The labels seen in each column of classes or categories."""
-    observed: np.ndarray | None = None
-    predicted: np.ndarray | None = None
-    """For a sample of the latest fit's or update's curves, shape (n, responses); classes go by index."""
     unfinished: str | None = None
     """In a checkpoint, a digest of the inputs and options of the fit that may resume from it."""
 
-    def without_rows(self) -> Self:
-        return replace(self, observed=None, predicted=None)
+    def read_as(self, layout: Layout) -> Self:
+        return replace(self, layout=layout)
 
     def account(self) -> list[str]:
         """Sentences on what was read, and on what was left out and why."""
         files = self.files[0] if self.n_files == 1 else f"{self.n_files:,} files"
-        numbered = ", ".join(f"{index} is {name}" for index, name in enumerate(self.layout.responses))
         return [
             f"Used {self.n_used:,} of {self.n_read:,} curves from {files}.",
             *omissions(self.skipped),
             *self.notes,
-            *([f"The responses are numbered: {numbered}."] if len(self.layout.responses) > 1 else []),
         ]
 
 

@@ -12,6 +12,7 @@ from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
 from slopewise.terms.bases import Basis, DemmlerReinsch
 from slopewise.terms.bins import Bins
+from slopewise.terms.steps import Steps
 
 # Takes coefficients to quantities that users ask for, one a row.
 Contrast: TypeAlias = np.ndarray | sparse.csr_array
@@ -108,6 +109,33 @@ class Term(Protocol):
         """Refuses these ones among so many first rows, if it is unclear what their gaps mean."""
         return None
 
+    # Its preprocessing
+
+    @property
+    def steps(self) -> Steps:
+        return ()
+
+    @property
+    def is_undecided(self) -> bool:
+        return any(isinstance(step, str) for step in self.steps)
+
+    def options(self, source: Source, slab: Slab) -> list[Self]:
+        """The terms that an undecided one may become, given some training rows."""
+        return [self]
+
+    def prepared_like(self, other: Self) -> Self:
+        return self
+
+    # Its curves, if it has an axis
+
+    def curves(self, features: np.ndarray) -> np.ndarray:
+        """Those in the basis that have these features."""
+        raise TypeError(f"term {self.name!r} has no curves")
+
+    def remainders(self, readings: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """From the values of its columns: the curves within the domain, and what the basis leaves of them."""
+        raise TypeError(f"term {self.name!r} has no curves")
+
     # Its penalty
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
@@ -139,6 +167,10 @@ class Term(Protocol):
         if start is not None or stop is not None:
             raise ValueError(f"term {self.name!r} is not a curve, so its effect takes no range")
         return self.contrast()
+
+    def reading_contrast(self, at: np.ndarray) -> Contrast:
+        """Takes coefficients to the effect of raising the readings at these positions by one, all at once."""
+        raise ValueError(f"term {self.name!r} is not a curve, so it has no positions")
 
     @property
     def is_tested_jointly(self) -> bool:

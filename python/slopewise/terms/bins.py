@@ -45,12 +45,16 @@ class Bins:
         """What raising a curve by one in each bin adds to its features."""
         return (self._sums @ self.integrals).toarray()
 
+    def coefficients(self, features: np.ndarray) -> np.ndarray:
+        """Of the curves in the basis that have these features, one a row."""
+        mass = (self.values.T @ self.integrals).tocsc()
+        mass += 1e-12 * sparse.diags_array(mass.diagonal() + 1e-9 * mass.diagonal().max())
+        return splu(mass.tocsc()).solve(features.T).T
+
     @cached_property
     def from_features(self) -> np.ndarray:
         """Takes features to the bins' means of the curve that they describe."""
-        mass = (self.values.T @ self.integrals).tocsc()
-        mass += 1e-12 * sparse.diags_array(mass.diagonal() + 1e-9 * mass.diagonal().max())
-        return splu(mass.tocsc()).solve((self._sums @ self.values).toarray().T) / np.diff(self.edges)
+        return self.coefficients((self._sums @ self.values).toarray()).T / np.diff(self.edges)
 
     def means(self, curves: np.ndarray, is_read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of interpolated curves: each bin's mean reading, or NaN; and in the unread bins, their mean."""

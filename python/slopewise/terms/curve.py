@@ -1,6 +1,6 @@
 """The term ∫ X(t) β(t) dt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
@@ -16,12 +16,13 @@ from slopewise.base.schema import tagged
 from slopewise.data import gaps
 from slopewise.data.frame import ColumnBlock, Slab, fill
 from slopewise.data.grids import Grid
-from slopewise.data.preprocessing import CurveTransformer
 from slopewise.data.sources import Columns, Source, as_slice
+from slopewise.terms import steps
 from slopewise.terms.base import BasisRule, Contrast, PenaltyBlock, Readings, Term
 from slopewise.terms.bases import Basis, Splines, finest, resolution, rung
 from slopewise.terms.bins import Bins
 from slopewise.terms.columns import column_indices
+from slopewise.terms.steps import Steps
 
 N_SHAPES = 5  # principal components whose effects a test looks at
 
@@ -43,8 +44,10 @@ class Curve:
         The range integrated over. By default, the grid and half a step beyond each end.
     periodic : bool
         Whether the slope wraps around at the ends of the domain, as over a day or a year.
-    preprocess : sequence of StandardNormalVariate or SavitzkyGolay
-        Applied in order to every curve, in fitting and in predicting, and saved with the model.
+    preprocess : "auto", "snv", "msc", a transformer, or a sequence of these
+        Applied in order to every curve, once it is cropped to the domain, and saved with the model. With
+        "auto", cross-validation chooses among none, the standard normal variate and multiplicative scatter
+        correction. The transformers are those two and ``SavitzkyGolay``.
     gaps : "auto", "model", "interpolate", "zero" or "rescale"
         What NaN stands for. "model" fills it with what the curve's other readings and the other curves
         suggest, and allows for the doubt. "auto" does too, but refuses curves that simply end at different
@@ -57,16 +60,14 @@ class Curve:
     grid: Any = None
     domain: Any = None
     periodic: bool = False
-    preprocess: Sequence[CurveTransformer] = ()
+    preprocess: Any = ()
     gaps: str = "auto"
 
     def bind(self, source: Source, basis: BasisRule) -> Term:
         columns = column_indices(self.name, self.columns, source)
         grid = Grid.of(self.grid, self.domain, len(columns), self.periodic)
-        if not all(hasattr(step, "apply") for step in self.preprocess):
-            raise ValueError(f"preprocess must hold slopewise's own transformers; got {self.preprocess!r}")
         gaps = one_of("gaps", self.gaps, *GAPS)
-        return CurveTerm(self.name, columns, grid, basis(grid), tuple(self.preprocess), gaps)
+        return CurveTerm(self.name, columns, grid, basis(grid), steps.steps_of(self.preprocess), gaps)
 
 
 def _projector(grid: Grid, matrix: np.ndarray | sparse.sparray) -> _core.Projector:
@@ -121,14 +122,18 @@ def _refinement(grid: Grid, fine: Basis, coarse: Basis) -> np.ndarray | None:
 @tagged("term.curve")
 @dataclass(frozen=True, eq=False)
 class CurveTerm(Term):
-    """A curve's features are its integrals against the basis, over the domain rescaled to [0, 1]."""
+    """A curve's features are its integrals against the basis, over the domain rescaled to [0, 1].
+
+    It ``crops`` its curves to the domain before preprocessing them, unless it was saved in the first format.
+    """
 
     name: str
     columns: np.ndarray
     grid: Grid
     basis: Basis
-    preprocess: tuple[CurveTransformer, ...] = ()
+    preprocess: Steps = ()
     gaps: str = "auto"
+    crops: bool = True
 
     @cached_property
     def size(self) -> int:
@@ -167,9 +172,36 @@ class CurveTerm(Term):
         )
         if self.gaps == "rescale":
             curves = gaps.stretched(curves, ~np.isnan(values), self.grid.points)
+        kept = self._in_domain if self.crops else slice(None)
         for step in self.preprocess:
-            curves = step.apply(curves, self.grid.points)
+            if not isinstance(step, str):
+                curves[:, kept] = step.apply(curves[:, kept], self.grid.points[kept])
         return curves
+
+    @cached_property
+    def _in_domain(self) -> Columns:
+        return as_slice(np.flatnonzero(self.grid.weights))
+
+    @property
+    def steps(self) -> Steps:
+        return self.preprocess
+
+    def options(self, source: Source, slab: Slab) -> list[Self]:
+        curves = replace(self, preprocess=())._prepared(source.numbers(slab.rows, self._selector), slab, 1)
+        found = steps.options(self.preprocess, curves[:, self._in_domain], self.grid.points[self._in_domain])
+        return [replace(self, preprocess=own) for own in found]
+
+    def prepared_like(self, other: Self) -> Self:
+        return replace(self, preprocess=other.preprocess)
+
+    def curves(self, features: np.ndarray) -> np.ndarray:
+        bins = _on_grid(self.grid, self.basis).bins
+        return bins.coefficients(features) @ bins.values.T
+
+    def remainders(self, readings: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        curves = self._prepared(readings, Slab(slice(0, len(readings))), threads)
+        remainders = curves - self.curves(curves @ self._integrals)
+        return curves[:, self._in_domain], remainders[:, self._in_domain]
 
     def read(self, source: Source, slab: Slab, threads: int) -> ColumnBlock:
         if self.is_projected_raw and slab.kept is None:
@@ -234,6 +266,9 @@ class CurveTerm(Term):
         stop = self.grid.stop if stop is None else stop
         return self.grid.overlap(start, stop)[None] @ self.contrast()
 
+    def reading_contrast(self, at: np.ndarray) -> Contrast:
+        return self._integrals[self.grid.places(at)].sum(0)[None]
+
     def test_contrast(self, covariance: Callable[[], np.ndarray]) -> Contrast:
         # Neighbouring points can be too alike to tell apart while the effect of the curve's level, or of
         # one of its main shapes, is beyond doubt.
@@ -279,7 +314,8 @@ class CurveTerm(Term):
             "periodic": self.grid.periodic,
             "holes": self.grid.holes,
             "gaps": self.gaps,
-            "preprocess": [repr(step) for step in self.preprocess],
+            "preprocess": list(map(steps.identity, self.preprocess)),
+            "cropping": self.crops or not self.preprocess or bool(self.grid.weights.all()),
         }
 
     def common(self, other: Self) -> Self:

@@ -14,10 +14,18 @@ from slopewise.data.chunks import Chunk
 from slopewise.data.frame import ColumnBlock, FrameColumns, ModelFrame, Slab, Survey, fill, runs
 from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
-from slopewise.terms.base import BasisRule, PenaltyBlock, Term
+from slopewise.terms.base import BasisRule, Input, PenaltyBlock, Term
 from slopewise.terms.curve import Curve
+from slopewise.terms.steps import steps_of
 
 SLAB_VALUES = 4_000_000
+
+
+def _prepared(term: Input, preprocess: Any) -> Input:
+    """An estimator's preprocessing is for the curves that have none of their own."""
+    if not (isinstance(term, Curve) and not steps_of(term.preprocess)):
+        return term
+    return replace(term, preprocess=preprocess)
 
 
 @tagged("design")
@@ -38,6 +46,8 @@ class Design:
             raise ValueError("with terms=, give each Curve its own grid, domain and gaps")
         if not (isinstance(terms, list | tuple) and terms and all(hasattr(own, "bind") for own in terms)):
             raise ValueError(f"terms must be a list of Curve and Scalar; got {terms!r}")
+        if steps_of(preprocess := parameters["preprocess"]):
+            terms = [_prepared(term, preprocess) for term in terms]
         names = [term.name for term in terms]
         if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
             raise ValueError(f"every term needs a name of its own; got {names}")
@@ -61,6 +71,10 @@ class Design:
     def axes(self) -> dict[str, Grid]:
         """The grid of each term whose slope is a function."""
         return {term.name: term.axis for term in self.terms if term.axis}
+
+    @cached_property
+    def curves(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if term.axis)
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -92,18 +106,18 @@ class Design:
         return self.placed[names.index(candidates[0])]
 
     @cached_property
-    def _n_readings(self) -> int:
+    def n_readings(self) -> int:
         return sum(len(term.columns) for term in self.terms)
 
     @cached_property
     def slab_rows(self) -> int:
         """Rows read at a time: a copy of them stays small, and so does the wait for Ctrl-C."""
-        return max(min(8000, SLAB_VALUES // self._n_readings), 1)
+        return max(min(8000, SLAB_VALUES // self.n_readings), 1)
 
     def rows_at_once(self, source: Source, outputs: int) -> int:
         """Rows read at a time where no frame is made of them, but only ``outputs`` values for each."""
         copied = sum(term.copies(source) for term in self.terms) + outputs
-        return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // self._n_readings), 1)
+        return max(min(SLAB_VALUES // copied, 64 * SLAB_VALUES // self.n_readings), 1)
 
     @cached_property
     def _constant(self) -> ColumnBlock:

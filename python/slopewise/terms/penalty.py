@@ -9,7 +9,7 @@ from slopewise.base.schema import tagged
 @tagged("penalty.prior_part")
 @dataclass(frozen=True)
 class PriorPart:
-    """White noise, smoothed over a length scale and differentiated. It has one size, or many along the curve."""
+    """White noise, smoothed and differentiated. It has one size, or many along the curve."""
 
     weight: float
     derivative: int
@@ -31,7 +31,7 @@ class Penalty:
     curvature at it.
 
     A penalty that a model chose may carry a ``prior`` that adapts along the curve. It takes the integrals'
-    place, and ``strength`` scales it as it would them. Without it, the two numbers give the best plain penalty.
+    place, and ``strength`` scales it as it would them. The two numbers alone give the best plain penalty.
     """
 
     strength: float

@@ -1,0 +1,68 @@
+"""What a model's curves, positions and responses are called in its data."""
+
+from typing import Protocol
+
+from slopewise.estimators.base import FunctionalEstimator
+
+
+class Columns(Protocol):
+    """The roles of a table's columns."""
+
+    @property
+    def responses(self) -> tuple[str, ...]: ...
+    @property
+    def by(self) -> tuple[str, ...]: ...
+    @property
+    def along(self) -> str | None: ...
+    @property
+    def order(self) -> tuple[str, ...]: ...
+    @property
+    def groups(self) -> list[str]: ...
+    @property
+    def units(self) -> dict[str, str]: ...
+
+
+class Provenance(Protocol):
+    """What a model that the command line made knows of its tables."""
+
+    @property
+    def layout(self) -> Columns: ...
+
+    def account(self) -> list[str]: ...
+
+
+def source_of(model: FunctionalEstimator) -> Provenance | None:
+    return getattr(model, "source_", None)
+
+
+def response_names(model: FunctionalEstimator) -> list[str]:
+    """Of the columns of y. None, if they had no names."""
+    source = source_of(model)
+    return list(source.layout.responses if source else getattr(model, "response_names_in_", ()))
+
+
+def outputs(model: FunctionalEstimator) -> list[str]:
+    """A short name for each of ``responses_``."""
+    names = response_names(model)
+    return names if len(names) == len(model.responses_) else list(map(str, model.responses_))
+
+
+def target(model: FunctionalEstimator, response: object) -> str:
+    """What a slope acts on."""
+    if hasattr(model, "classes_"):
+        label = model.classes_[1] if response is None else response
+        return f"the log-odds of {label} against {model.classes_[0]}"
+    name = "the response" if response is None else f"response {response}"
+    if names := response_names(model):
+        name = names[0 if response is None else model.responses_.index(response)]
+    return f"the logarithm of {name}" if model._fitted().family.has_link else name
+
+
+def position(model: FunctionalEstimator, term: str) -> tuple[str, str]:
+    """A label for a curve's axis, and what to call one unit of it."""
+    source = source_of(model)
+    if source and source.layout.along:
+        return source.layout.along, f"unit of {source.layout.along}"
+    label = "position along the curve" if term == "curve" else f"position along {term}"
+    unit = source and source.layout.units.get(term)
+    return (f"{label} ({unit})", unit) if unit else (label, "unit of position")

@@ -1,0 +1,84 @@
+"""How each row stands to a fit: its residual, its leverage, and whether it is unlike the training rows."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.data.frame import ModelFrame
+from slopewise.data.sources import Source
+from slopewise.inference import prediction
+from slopewise.inference.left_out import Hat, left_out_predictors, members_by_size
+from slopewise.inference.results import Results
+from slopewise.inference.sampled import LARGEST_LEFT_OUT
+from slopewise.learners.repeats import measurements
+from slopewise.learners.reservoir import SIZE
+
+# Together these flag about one ordinary row in a hundred.
+RARE_RESPONSE = 0.01
+RARE_CURVE = 0.002  # inside the basis, and again outside it
+
+
+class Strangeness(NamedTuple):
+    inside: np.ndarray
+    outside: np.ndarray
+    is_novel: np.ndarray
+
+
+class Residuals(NamedTuple):
+    """``tails`` are the chances of responses as far from their ``predictors``."""
+
+    predictors: np.ndarray
+    leverages: np.ndarray
+    tails: np.ndarray
+
+
+def strangeness(results: Results, source: Source, training: bool, threads: int) -> Strangeness:
+    """Training rows are judged as if they had been left out."""
+    novelty = results.novelty.get()
+    inside = np.concatenate([novelty.scores(own) for _, own, _ in results.features(source, threads)])
+    if training and novelty.n_rows == results.n_rows:
+        inside = novelty.left_out(inside)
+    outside, is_novel = np.full(len(inside), np.nan), inside > novelty.threshold(1 - RARE_CURVE)
+    with suppress(ValueError):  # a model of the first format kept no curves to compare with
+        usual = results.outside.get()
+        outside = usual.scores(source, results.design.slab_rows, threads)
+        is_novel |= outside > usual.threshold(1 - RARE_CURVE)
+    return Strangeness(inside, outside, is_novel)
+
+
+def _sets(frame: ModelFrame, grouped: bool) -> list[np.ndarray]:
+    """Groups, or repeated scans, that are left out together."""
+    if len(frame) > SIZE:
+        return []
+    labels = np.unique(frame.clusters, return_inverse=True)[1] if grouped else measurements(frame, False)
+    return [sets for sets in members_by_size(labels) if 1 < sets.shape[1] <= LARGEST_LEFT_OUT * len(frame)]
+
+
+def residuals(
+    results: Results, number: int, frame: ModelFrame, unknown: np.ndarray, training: bool, grouped: bool
+) -> Residuals:
+    """Of rows that have the one response with this ``number``. Their gaps add the variance ``unknown``."""
+    family, response = results.family, results.responses[number]
+    centred, inverse = frame.features - results.feature_centring, response.inverse.get()
+    inverse, noise = inverse * response.goodness.get().curvature, response.noise.get()
+    predictors = centred @ response.coefficients.reshape(family.n_predictors, -1).T
+    predictors += results.levels[number * family.n_predictors] + frame.offsets[:, None]
+    forecast = prediction.forecast(
+        results, number, prediction.NewRows(frame.features, unknown, frame.offsets)
+    )
+    left_out, leverages = left_out_predictors(family, frame, centred, predictors, inverse)
+    if training and family.has_link:
+        predictors, forecast = left_out, forecast._replace(predictors=left_out[:, 0])
+    elif training:
+        hat = Hat(
+            frame,
+            results.feature_centring,
+            inverse,
+            is_exact=family.is_least_squares and not results.halflife,
+        )
+        sets, observed = _sets(frame, grouped), frame.response
+        predictors = (observed - hat.each_left_out(observed - predictors[:, 0], sets))[:, None]
+        variances = noise.variances(frame.features, unknown[:, number]) * hat.inflation(sets)
+        forecast = forecast._replace(stretches=lambda: np.sqrt(variances) / noise.optimism)
+    return Residuals(predictors, leverages, family.tails(frame.response, predictors, forecast, noise.values))
