@@ -1,5 +1,6 @@
-"""Whether ``validate`` tells the error on fresh data, and ``diagnostics`` the wrong responses."""
+"""Narrow peaks; whether ``validate`` tells the error on fresh data; and which rows ``diagnostics`` flags."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from dependence import autoregressive, sharing
 from scipy import special
 from scipy.ndimage import gaussian_filter1d
 from slopewise.datasets import GRID, simulate, true_slope
-from studies import CLASSIFIERS, REGRESSORS, inside, main
+from studies import CLASSIFIERS, REGRESSORS, inside, judged, main
 
 FRESH = 1000
 PEAKS = sum(
@@ -44,6 +45,28 @@ def curved(n_rows, rng):
 
 
 CURVES = smooth, nothing, peaks, mixtures
+
+
+def peaks_trial(kind, n_rows, rng):
+    X, signal, noise = peaks(n_rows + FRESH, rng)
+    y, make = signal + rng.normal(0, noise, len(X)), partial(kind, GRID, domain=(0, 1), random_state=0)
+    model = make().fit(X[:n_rows], y[:n_rows])
+    plain = make(penalty=replace(model.penalty_["curve"], prior=())).fit(X[:n_rows], y[:n_rows])
+    risks = [1e4 * np.var(X[n_rows:] @ (own.slope() - PEAKS) / len(GRID)) for own in (model, plain)]
+    is_false = any(
+        abs(PEAKS[(start < GRID) & (stop > GRID)]).max() < 0.01 for start, stop, _ in model.regions()
+    )
+    return {
+        "risk*1e4": risks[0],
+        "plain risk*1e4": risks[1],
+        **judged(model, PEAKS),
+        "false regions": is_false,
+    }
+
+
+def narrow(data):
+    for name, n_rows in ("exact", 60), ("exact", 150), ("exact", 500), ("exact", 3000), ("SGD", 3000):
+        yield f"{name}, {n_rows} rows", partial(peaks_trial, REGRESSORS[name], n_rows)
 
 
 def compared(model, X, y):
@@ -145,4 +168,4 @@ def outliers(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [few, others, dependent, classes, outliers])
+    main(__doc__, [narrow, few, others, dependent, classes, outliers])

@@ -65,8 +65,8 @@ def test_fit_and_predict_give_the_librarys_answers(table):
     new[POINTS[::-1]].rename(columns=str.upper).to_csv("new.csv", index=False, sep=";", decimal=",")
     X = new[POINTS].to_numpy()
     result = predictions("m new.csv")
-    assert list(result) == ["prediction", "lower", "upper"]
-    assert_allclose(result, np.column_stack([model.predict(X), model.predict_interval(X)]))
+    assert list(result) == ["prediction", "lower", "upper", "novel"]
+    assert_allclose(result.iloc[:, :3], np.column_stack([model.predict(X), model.predict_interval(X)]))
     narrow = predictions("m new.csv --mean --level 0.8")
     assert_allclose(narrow[["lower", "upper"]], model.predict_interval(X, 0.8, of="mean"))
 
@@ -102,7 +102,7 @@ def test_options_reach_the_estimator(table, options):
     model.fit(X, table[options.split()[0]], **extras)
     bounds = model.predict_interval(X, of="mean" if "--quantile" in options else "response", **exposure)
     assert_allclose(
-        predictions("m a.csv"), np.column_stack([model.predict(X, **exposure), bounds]), atol=1e-6
+        predictions("m a.csv").iloc[:, :3], np.column_stack([model.predict(X, **exposure), bounds]), atol=1e-6
     )
 
 
@@ -115,7 +115,7 @@ def test_options_reach_the_polynomial_estimator(table):
         terms=[NIR], degree=3, regularization=0.01, scheme=sw.Cutoff(), random_state=0
     )
     expected = [model.fit(X, table.fat).predict(X), model.predict_interval(X)]
-    assert_allclose(predictions("m a.csv"), np.column_stack(expected), atol=1e-6)
+    assert_allclose(predictions("m a.csv").iloc[:, :3], np.column_stack(expected), atol=1e-6)
 
 
 def test_covariates_may_be_numbers_or_categories(table):

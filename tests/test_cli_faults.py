@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import slopewise as sw
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from slopewise.cli.outputs import exclusive
 from slopewise.cli.training import Training
 from slopewise.tables import delimited, readings
@@ -103,7 +103,6 @@ def test_a_fit_resumed_twice_equals_an_unbroken_one(monkeypatch, arguments):
     assert f"Resuming after {done} curves" in result.stderr
     assert result.stdout == whole
     assert_allclose(sw.load("m").band().upper, unbroken.band().upper, rtol=1e-6)
-    assert_array_equal(sw.load("m").source_.observed, unbroken.source_.observed)
     assert not Path("progress").exists()
 
 

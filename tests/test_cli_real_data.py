@@ -23,7 +23,7 @@ def test_tecator_gives_the_librarys_answers():
     grid = [float(name.removeprefix("absorbance_")) for name in X]
     model = sw.FunctionalRegressor(grid=grid).fit(X, table.fat)
     expected = np.column_stack([model.predict(X), model.predict_interval(X)])
-    assert_allclose(predictions("fat.slopewise data/tecator.csv"), expected, atol=1e-5)
+    assert_allclose(predictions("fat.slopewise data/tecator.csv").iloc[:, :3], expected, atol=1e-5)
 
 
 def test_bikeshare_days_come_in_calendar_order():

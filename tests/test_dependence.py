@@ -43,13 +43,15 @@ def test_rows_that_follow_one_another_show_no_slope_that_is_not_there(kind, rows
     assert figures["width"] < 1.25 * band_width
 
 
-@pytest.mark.parametrize("loss", study.LOSSES, ids=str)
-def test_every_loss_allows_for_them(loss):
+@pytest.mark.parametrize(
+    ("loss", "band_width"), list(zip(study.LOSSES, [5.5, 4.7, 6.9, 20], strict=True)), ids=str
+)
+def test_every_loss_allows_for_them(loss, band_width):
     figures = averaged(partial(study.loss_trial, "exact", loss, study.ROWS["30 subjects x 30"], "zero"), 20)
     assert_honest(figures)
     assert figures["rejects"] <= 0.2
     assert figures["worth"] < 90
-    assert figures["mean"] < 0.99
+    assert figures["width"] < 1.1 * band_width
 
 
 @both

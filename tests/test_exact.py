@@ -36,7 +36,8 @@ def test_the_band_is_the_jackknife_of_refits(grouped):
     )
     band = fixed(1e-3).fit(X, y, groups=blocks if grouped else None).band()
     reach = stats.t.ppf(0.975, 79) * np.sqrt(79) * np.std(refits, 0)
-    assert_close(band.upper, np.maximum(centre + reach, band.estimate), 1e-7)
+    room = (band.estimate - (centre - reach)) / 6
+    assert_close(band.upper, np.maximum(centre + reach, band.estimate + room), 1e-7)
 
 
 def test_a_group_is_the_same_however_its_label_is_held():
@@ -76,7 +77,7 @@ def test_no_penalty_and_a_spline_a_point_is_ordinary_least_squares(intercept):
     assert_close(model.slope(), peer.coef_, 1e-6)
     assert model.intercept_ == pytest.approx(peer.intercept_, abs=1e-6)
     if intercept:
-        assert model.summary().facts["R²"] == pytest.approx(peer.score(X + 2, y))
+        assert model.summary().facts["training R²"] == pytest.approx(peer.score(X + 2, y))
 
 
 def test_the_chosen_penalty_can_be_passed_back():

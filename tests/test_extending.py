@@ -125,7 +125,8 @@ def test_they_are_saved_shown_and_checked(kind, tmp_path):
     assert [row["covariate"] for row in loaded.summary().covariates] == TERMS[1].labels
     assert len(loaded.plot("gene").get_yticklabels()) == 10
     plt.close("all")
-    assert "gene 24" in render_report(loaded)
+    assert "The coefficients of gene are not listed" in render_report(loaded)
+    assert loaded.validate().deviance == pytest.approx(loaded.validate(*survey(2000)).deviance, rel=0.1)
     with pytest.raises(ValueError, match="y is -1.0 in row 1; it must be positive"):
         getattr(loaded, "partial_fit", loaded.fit)(X[:2], np.array([1.0, -1.0]))
 

@@ -14,7 +14,7 @@ from intruder import arrays_of, hashes, n_found, n_rebuilt, numbers_in
 from models.make import RECIPES
 from slopewise import _core
 from slopewise.data.sources import source_of
-from support import DAILY, HOURS, days
+from support import DAILY, HOURS, assert_close, days
 from test_cli import run
 
 pytestmark = pytest.mark.filterwarnings("ignore:the saved model gives", "ignore:training rows can be")
@@ -215,11 +215,16 @@ def test_a_model_of_fewer_than_ten_rows_needs_keep_rows(case):
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_row_that_repeats_is_not_the_difference_between_the_sums_and_the_novelty():
+    (X, y), rows = days(300), np.r_[0, :300]
+    results = sw.FunctionalRegressor().fit(X[rows], y[rows])._linear_results()
+    assert_close(results.novelty.get().mean, next(results.features(source_of(X[rows]), 1))[1].mean(0))
+
+
 def test_save_says_when_the_answers_themselves_give_rows_away():
     X, y = days(300)
-    repeated, gappy = np.r_[0, :300], np.c_[y, np.where(np.arange(300) == 7, np.nan, -y)]
+    gappy = np.c_[y, np.where(np.arange(300) == 7, np.nan, -y)]
     for model, cause in [
-        (sw.FunctionalRegressor().fit(X[repeated], y[repeated]), "one or two rows repeat"),
         (sw.FunctionalRegressor().fit(X, gappy), "response 1 is missing in just one or two rows"),
         (
             sw.FunctionalRegressor(terms=WITH_SITE).fit(np.c_[X, np.arange(300) == 7], y),

@@ -35,10 +35,10 @@ def table(tmp_path, monkeypatch):
 
 def test_a_saved_model_gives_the_same_self_contained_report(table):
     run("fit a.csv --response fat --output fat.slopewise --keep-rows --report first.html --level 0.9")
-    run("report fat.slopewise --level 0.9")
+    run("report fat.slopewise a.csv --level 0.9")
     assert Path("fat.html").read_bytes() == Path("first.html").read_bytes()
     page = Page("fat.html")
-    assert len(page.images) == 3
+    assert len(page.images) == 4
     for image in page.images:
         assert base64.b64decode(image["src"].removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
     assert not [tag for tag, attributes in page.tags if tag == "script" or "href" in attributes]
@@ -51,12 +51,13 @@ def test_a_saved_model_gives_the_same_self_contained_report(table):
         assert words in page.text
 
 
-def test_a_model_without_rows_has_all_of_its_report_but_the_single_rows(table):
-    run("fit a.csv --response fat --output fat.slopewise --report first.html")
+@pytest.mark.parametrize("keep", ["", "--keep-rows"])
+def test_without_the_data_a_report_has_all_but_the_single_rows(table, keep):
+    run(f"fit a.csv --response fat --output fat.slopewise --report first.html {keep}")
     run("report fat.slopewise")
     whole, saved = Page("first.html"), Page("fat.html")
-    assert saved.images == [image for image in whole.images if "has seen them" not in image["alt"]]
-    assert len(saved.images) == 2
+    assert saved.images == [image for image in whole.images if "training curves" not in image["alt"]]
+    assert len(saved.images) == 3
     assert "Skipped 3 curves with no fat." in saved.text
 
 
@@ -95,5 +96,8 @@ def test_too_few_curves_for_bands_still_give_a_report(table):
 
 
 def test_a_model_from_python_has_a_report(table):
-    write_report(sw.FunctionalRegressor().fit(table[POINTS], table.water), "r.html")
-    assert len(Page("r.html").images) == 1
+    model = sw.FunctionalRegressor().fit(table[POINTS], table.water)
+    write_report(model, "r.html")
+    assert len(Page("r.html").images) == 2
+    write_report(model, "r.html", X=table[POINTS], y=table.water, training=True)
+    assert "Errors in water for 450 training curves" in Page("r.html").text

@@ -61,6 +61,7 @@ def every_answer(model, X):
         lambda: model.predict_interval(X[:9], 0.77, of="response"),
         lambda: np.r_[model.novelty(X[:9]), model.novelty_threshold(0.9)],
         lambda: str(model.summary(0.9)),
+        lambda: repr(model.validate()),
     ]
     if hasattr(model, "band"):
         options = itertools.product((0.95, 0.7), (False, True), ("se", "quantile"), (None, [1.5, 7]))

@@ -146,4 +146,4 @@ def test_the_command_line_skips_and_counts_them(options, value, tmp_path, monkey
     assert "Used 597 of 600 curves" in output
     assert "curves with a wild value of x" in output
     assert_close(sw.load("wild").predict(X), sw.load("clean").predict(X), 1e-7)
-    assert abs(sw.load("wild").source_.predicted).max() < 10
+    assert "Check y" not in output

@@ -74,7 +74,9 @@ def _log_sizes(columns: np.ndarray, sizes: np.ndarray, worth: float) -> tuple[np
         leverages = np.einsum("ij,ij->i", columns @ inverse, columns) + 1 / count
         left_out = working - (working - fitted) / (1 - leverages).clip(0.05)
         # Among dependent rows, leaving one out leaves its like in.
-        gain = worth * (1 - np.square(working - left_out).sum() / (centred @ centred))
+        # So the gain must not rest on one sample, or an outlier's scans would excuse each other.
+        gains = np.sort(centred**2 - (working - left_out) ** 2)[: count - round(count / worth)]
+        gain = worth * gains.sum() / (centred @ centred)
         if gain - 2 * leverages.sum() * (1 - worth / count) < EVIDENT:
             return None
     return np.r_[working.mean(), coefficients], left_out

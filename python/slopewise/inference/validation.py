@@ -11,6 +11,7 @@ from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Tally
 from slopewise.families.scores import Validation
 from slopewise.inference import folds
+from slopewise.inference.dependence import are_enough
 from slopewise.inference.fits import SmoothedFit
 from slopewise.inference.folds import Folds
 from slopewise.inference.left_out import left_out_predictors
@@ -22,7 +23,8 @@ from slopewise.smoothing.equations import Response
 from slopewise.smoothing.iteration import Refits
 from slopewise.smoothing.smoother import Smoother
 
-AMPLE = 30  # independent rows for each degree of freedom, among which choices flatter the error by under 2%
+AMPLE = 30  # independent rows for each choice, among which it flatters the error by under 2%
+N_CHOICES = 3  # that a plain penalty amounts to. An adapted prior has up to one a degree of freedom.
 FLEXIBLE = 0.1  # degrees of freedom a row. A stiffer plain fit flatters its residuals too little to matter.
 FEWEST_SAMPLED = 10
 
@@ -34,10 +36,12 @@ class CrossValidation:
         self.fit, self.sampled, self.response, self.family = fit, sampled, response, sampled.family
         self.dependence, self.design = fit.dependence, sampled.design
         self.centring = sampled.statistics.centring[working_columns(self.design.size, [response])]
-        is_open = fit.smoother.blocks.keys() - fit.fixed.keys()
-        self.chooses_anew = bool(is_open) and self.dependence.n_effective < AMPLE * (
-            fit.goodness.total_edf + 3
+        is_open = bool(fit.smoother.blocks.keys() - fit.fixed.keys())
+        self.adapts = any(
+            own.plain_weight < 1 / 2 for name, own in fit.penalties.items() if name not in fit.fixed
         )
+        ample = AMPLE * max(N_CHOICES, fit.goodness.total_edf * self.adapts)
+        self.chooses_anew = is_open and self.dependence.n_effective < ample
 
     @cached_property
     def _frame(self) -> ModelFrame:
@@ -88,7 +92,8 @@ class CrossValidation:
             response = Response.of(sums, 0, worth._replace(n_rows=worth.n_rows * (1 - share)))
             given = own = np.r_[-smoother.solve(response.cross, smoother.completed(fit.penalties)), 1]
             if self.chooses_anew:
-                penalties = smoother.adapt(response, smoother.choose(response, fit.fixed), fit.fixed)
+                penalties = smoother.choose(response, fit.fixed)
+                penalties = smoother.adapt(response, penalties, fit.fixed) if self.adapts else penalties
                 own = np.r_[-smoother.solve(response.cross, penalties), 1]
             totals += given @ matrix @ given, own @ matrix @ own, matrix[0] @ own
         return float(totals[0]), float(totals[1]), float(totals[2])
@@ -124,7 +129,7 @@ class CrossValidation:
         for is_out, is_kept_from in found:
             given[is_out] = own[is_out] = self._predictors(is_out, refits.under(~is_kept_from, fit.penalties))
             if self.chooses_anew:
-                own[is_out] = self._predictors(is_out, refits.anew(~is_kept_from, fit.fixed))
+                own[is_out] = self._predictors(is_out, refits.anew(~is_kept_from, fit.fixed, self.adapts))
             rest = frame[~is_kept_from]
             levels[is_out] = self.family.intercepts(rest.response, rest.weights, rest.offsets)
         return given, own, levels
@@ -182,8 +187,10 @@ class CrossValidation:
     def optimism(self) -> float:
         """The factor by which residuals that are left out under chosen penalties understate new errors."""
         is_flexible = sum(self.fit.goodness.edf.values()) > FLEXIBLE * self.dependence.n_rows
-        if not (self.chooses_anew and (is_flexible or any(own.prior for own in self.fit.penalties.values()))):
+        if not (self.chooses_anew and (is_flexible or self.adapts)):
             return 1.0
+        if not are_enough(self.dependence.ways[0].clusters.count):
+            return 1.0  # folds would be left with too little
         try:
             if self.family.is_least_squares:
                 given, own = np.sqrt(np.clip(self._squared_errors[:2], 1e-300, None))

@@ -26,9 +26,8 @@ TEMPER = 3  # the learned sizes were fitted to the same rows, so their scores ov
 # Prices, in −2 log likelihood. Without them, smooth slopes lose.
 LEARNING_PRICE = 25
 DERIVATIVE_PRICE = 12
-# Derivatives would fit chance wiggles, unless the plain prior gains this much over no slope,
-# and at least a half for each row.
-CLEAR = 30
+# Derivatives would fit chance wiggles, unless the plain prior gains this much over no slope.
+CLEAR, CLEAR_A_ROW = 30, 0.75
 NEGLIGIBLE = 0.1  # of the best one's weight in the average; it is taken off every weight
 FEWEST_EDF = 4  # a plainer slope has no detail to adapt to
 FEWEST_ROWS = 20
@@ -129,7 +128,7 @@ class _Search:
     def candidates(self, length_scale: float) -> list[_Candidate]:
         """The plain prior has this length scale."""
         evens = [self.even(0, (length_scale,))]
-        if evens[0].gain > max(CLEAR, self.response.n_rows / 2):
+        if evens[0].gain > max(CLEAR, CLEAR_A_ROW * self.response.n_rows):
             evens += [self.even(derivative, LENGTH_SCALES) for derivative in DERIVATIVES]
         found = list(evens)
         for even in sorted(evens, key=lambda own: round(own.score, 3)):
@@ -149,7 +148,7 @@ def adapted(penalty: Penalty, spectra: Spectra, basis: DemmlerReinsch, response:
     candidates = _Search(spectra, basis, response).candidates(penalty.length_scale)
     scores = np.array([own.score for own in candidates])
     weights = (np.exp((scores.min() - scores) / (2 * TEMPER)) - NEGLIGIBLE).clip(0)
-    if not weights[1:].any():
+    if weights[1:].sum() < NEGLIGIBLE * weights[0]:
         return penalty
 
     def prior(factor: float) -> tuple[PriorPart, ...]:

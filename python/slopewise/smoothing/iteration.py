@@ -150,7 +150,7 @@ class Refits:
         smoother = part.smoother(part.batch._replace(around=Expansion(self.point)).total(self.family))
         return part.descend(self.point, smoother, smoother.completed(penalties))
 
-    def anew(self, rows: np.ndarray, fixed: Penalties) -> np.ndarray:
+    def anew(self, rows: np.ndarray, fixed: Penalties, adapts: bool) -> np.ndarray:
         """As if there were no other rows, but for their design effects."""
         batch = self.batch._replace(frame=self.batch.frame[rows])
         worth = self.worth._replace(n_rows=self.worth.n_rows * rows.mean())
@@ -158,4 +158,4 @@ class Refits:
         def appraise(frame: ModelFrame, family: Family, around: Expansion) -> tuple[Worth, Sums]:
             return worth, batch._replace(frame=frame, around=around).total(family)
 
-        return optimum(batch, self.design, self.family, fixed, appraise, adapts=True).start.coefficients
+        return optimum(batch, self.design, self.family, fixed, appraise, adapts).start.coefficients
