@@ -36,10 +36,11 @@ bench: .venv/bench.done build
 
 studies: .venv/bench.done build
 	$(SCRIPT) benches/calibration.py $(if $(DATA),--data $(DATA))
-	for study in dependence gaps convergence intervals; do \
+	for study in dependence gaps convergence intervals validation; do \
 	  $(SCRIPT) benches/$$study.py $(if $(DATA),--data $(DATA)) || exit; done
 	$(SCRIPT) benches/resuming.py
 	$(if $(DATA),$(SCRIPT) benches/accuracy.py $(DATA))
+	$(if $(DATA),$(SCRIPT) benches/spectra.py $(DATA))
 
 papers: .venv/bench.done build
 	$(SCRIPT) benches/paper.py

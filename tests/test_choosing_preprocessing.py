@@ -36,9 +36,19 @@ def test_it_corrects_for_scatter_only_where_that_helps_and_says_so(kind, scatter
     np.testing.assert_array_equal(sw.load(tmp_path / "model").predict(X), model.predict(X))
 
 
+def test_a_gain_that_is_half_scatter_is_half_corrected():
+    X, y = spectra(100, True)
+    roots = np.sqrt(X.std(1, ddof=1, keepdims=True))
+    halved = (X - X.mean(1, keepdims=True)) / roots
+    assert_close(sw.StandardNormalVariate(power=0.5).fit_transform(X), halved)
+    model = sw.FunctionalRegressor(preprocess="auto").fit(X, halved[:, 9] + y[::-1] / 100)
+    assert "at power 0.5" in model.summary().facts["preprocessing"]
+
+
 def test_a_classifier_chooses_too():
-    X, y = spectra(150, True)
-    assert sw.FunctionalClassifier(preprocess="auto").fit(X, y > 1).preprocess_["curve"]
+    (X, y), rng = spectra(400, True), np.random.default_rng(1)
+    X, labels = X * rng.lognormal(0, 1, (400, 1)), y + rng.logistic(0, 0.2, 400) > 1
+    assert sw.FunctionalClassifier(preprocess="auto").fit(X, labels).preprocess_["curve"]
 
 
 @pytest.mark.parametrize("n_rows", [300, 1300])

@@ -1,5 +1,7 @@
 """Regions, contrasts, covariances and effects agree with each other, and the summary tells them."""
 
+import re
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -27,7 +29,14 @@ def test_regions_are_the_stretches_that_matter_with_their_effects():
         assert effect == model.effect(start, stop)
         assert holds(effect, truth)
     assert [(row["from"], row["to"]) for row in model.summary().regions] == [own[:2] for own in regions]
-    assert steps(np.zeros(24)).regions() == []
+
+
+def test_a_zero_slope_seldom_has_a_region():
+    def trial(rng):
+        X, y = rng.standard_normal((1000, 24)), rng.standard_normal(1000)
+        return {"found": bool(sw.FunctionalRegressor().fit(X, y).regions())}
+
+    assert averaged(trial, 100)["found"] <= 0.08
 
 
 def test_regions_wrap_around_midnight_stop_at_holes_and_follow_a_falling_grid():
@@ -122,18 +131,15 @@ def test_the_summary_gives_ratios_counts_and_one_line_to_a_nuisance():
 
 @pytest.mark.parametrize(
     ("slope", "words"),
-    [("exponential", "raising the whole curve by one adds"), ("tilt", "higher from .* and lower from")],
+    [("level", "raising the whole curve by one adds"), ("tilt", "higher from .* and lower from")],
 )
 def test_the_summary_names_a_broad_effect_that_the_band_cannot_show(slope, words):
     X, y = sw.datasets.simulate(150, "zero", 1, random_state=1)
-    X = X + np.random.default_rng(0).normal(0, 3, (150, 1)) * (slope != "tilt")
-    y += X.mean(1) / 8 if slope != "tilt" else (X[:, :100].mean(1) - X[:, 100:].mean(1)) / 2
+    y += X.mean(1) / 2 if slope == "level" else (X[:, :100].mean(1) - X[:, 100:].mean(1)) / 2
     model = sw.FunctionalRegressor(sw.datasets.GRID, domain=(0, 1)).fit(X, y)
     assert not model.regions()
     (note,) = model.summary().notes
-    assert (
-        pd.Series([note]).str.contains(f"{words}|principal component 1" if slope != "tilt" else words).item()
-    )
+    assert re.search(words, note)
 
 
 def test_the_plot_has_the_datas_names_its_mean_curve_and_a_legend_that_covers_nothing():

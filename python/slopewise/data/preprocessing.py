@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from slopewise.base.limits import number
 from slopewise.base.schema import tagged
 
 # Instruments round the positions that they report: steps this close to their mean count as even.
@@ -76,6 +77,9 @@ class StandardNormalVariate(CurveTransformer):
     ----------
     grid : array-like of shape (n_points,), optional
         The positions of the columns; evenly spaced by default. In a ``Curve``, that term's grid is used.
+    power : float, default=1
+        Of the standard deviation that divides the curve. A half suits spectra whose spread comes partly
+        from scatter and partly from the substance.
 
     Examples
     --------
@@ -84,17 +88,20 @@ class StandardNormalVariate(CurveTransformer):
            [-1.,  0.,  1.]])
     """
 
-    title = "standard normal variate"
-
-    def __init__(self, grid: ArrayLike | None = None) -> None:
+    def __init__(self, grid: ArrayLike | None = None, power: float = 1.0) -> None:
         self.grid = grid
+        self.power = power
+
+    @property
+    def title(self) -> str:
+        return "standard normal variate" + (f", at power {self.power:g}" if self.power != 1 else "")
 
     def apply(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
         """Transform curves of shape (n_curves, n_points) that have no gaps."""
         weights = _shares(grid, "the standard normal variate")
         centred = _centred(values, weights)
         spread = np.sqrt(centred**2 @ weights / (1 - weights @ weights))
-        return centred / np.where(spread == 0, 1, spread)[:, None]
+        return centred / np.where(spread == 0, 1, spread)[:, None] ** number("power", self.power, 0)
 
 
 @tagged("preprocess.multiplicative_scatter_correction")

@@ -47,6 +47,7 @@ _RENAMED = {
 # These fields are new. Rows were summed with no regard to holes, so a grid must go on without any.
 _ADDED: dict[str, dict[str, object]] = {
     "grid": {"holes": ()},
+    "preprocess.standard_normal_variate": {"power": 1.0},
     "input.curve": {"gaps": "auto"},
     "term.curve": {"gaps": "auto", "crops": False},
     "table.layout": {"scattered": False, "implied_groups": (), "arranges_keys": False, "order": ()},

@@ -39,7 +39,8 @@ class Finding:
         level = len(grid.points)
         spectrum, vectors = np.linalg.eigh(covariance)
         scores[level] *= covariance.sum() > VARYING * len(covariance) * spectrum.sum()
-        broad = level + int(scores[level:].argmax())
+        # The level is the easier to say, and is often the first shape too.
+        broad = level if scores[level] > 0.9 * scores[level:].max() else level + int(scores[level:].argmax())
         best = broad if scores[broad] > min(CLEAR, scores[:level].max()) else int(scores[:level].argmax())
         centre, error = float(tested.centre[best]), float(tested.error[best])
         if best < level:

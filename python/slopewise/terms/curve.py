@@ -46,8 +46,8 @@ class Curve:
         Whether the slope wraps around at the ends of the domain, as over a day or a year.
     preprocess : "auto", "snv", "msc", a transformer, or a sequence of these
         Applied in order to every curve, once it is cropped to the domain, and saved with the model. With
-        "auto", cross-validation chooses among none, the standard normal variate and multiplicative scatter
-        correction. The transformers are those two and ``SavitzkyGolay``.
+        "auto", cross-validation chooses among none, the standard normal variate at full or half power, and
+        multiplicative scatter correction. The transformers are those two and ``SavitzkyGolay``.
     gaps : "auto", "model", "interpolate", "zero" or "rescale"
         What NaN stands for. "model" fills it with what the curve's other readings and the other curves
         suggest, and allows for the doubt. "auto" does too, but refuses curves that simply end at different

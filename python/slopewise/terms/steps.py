@@ -46,6 +46,7 @@ def options(steps: Steps, curves: np.ndarray, grid: np.ndarray) -> Iterator[Step
     yield rest
     if len(grid) > 2:
         yield StandardNormalVariate(), *rest
+        yield StandardNormalVariate(power=0.5), *rest
         # Curves that are unlike their mean are not spectra, and later ones would be blown up.
         are_alike = curves.mean(0).var() > curves.var(1).mean() / 2
         if are_alike and correction.gains(curves, grid).min() > LEAST_GAIN:
