@@ -63,6 +63,16 @@ def test_every_family_adapts(kind, loss):
     assert errors[0] < 0.7 * errors[1]
 
 
+@pytest.mark.parametrize("level", [0.05, 0.95])
+def test_a_far_quantile_of_few_rows_with_little_noise_does_not_run_away(level):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((590, 60)).cumsum(1)
+        y = X[:, 20] - X[:, 21] + rng.normal(0, 0.05, 590)
+        model = sw.FunctionalRegressor(loss=sw.Quantile(level)).fit(X[:90], y[:90])
+        assert abs(np.mean(model.predict(X[90:]) - y[90:])) < 2.2 * y.std()
+
+
 @pytest.mark.parametrize("slope", sw.datasets.SLOPES)
 def test_smooth_slopes_lose_nothing(slope):
     def trial(rng):

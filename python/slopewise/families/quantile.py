@@ -44,8 +44,13 @@ class Quantile(Family):
 
     def scale(self, progress: Progress) -> float:
         within = max(min(self.level, 1 - self.level), 0.02)  # as the core's ``within_scale``
+        # Smoothing shifts the fit by a share of the scale. If the scale counted that, both could run away.
+        residuals = progress.residuals()
+        residuals = residuals - weighted_quantile(residuals, progress.weights, self.level)
         # The fit passes through about as many rows as it has degrees of freedom.
-        return robust_scale(progress, within + (1 - within) * min(progress.spent, 0.9))
+        return robust_scale(
+            progress._replace(residuals=lambda: residuals), within + (1 - within) * min(progress.spent, 0.9)
+        )
 
     def scores(
         self, responses: np.ndarray, predictors: np.ndarray, weights: np.ndarray, levels: np.ndarray

@@ -25,7 +25,7 @@ LEAST_VARIANCE = 1e-3  # of the mean along the curve, so that no stretch is shut
 TEMPER = 3  # the learned sizes were fitted to the same rows, so their scores overstate the case
 # Prices, in −2 log likelihood. Without them, smooth slopes lose.
 LEARNING_PRICE = 25
-DERIVATIVE_PRICE = 12
+DERIVATIVE_PRICE = 8
 # Derivatives would fit chance wiggles, unless the plain prior gains this much over no slope.
 CLEAR, CLEAR_A_ROW = 30, 0.75
 NEGLIGIBLE = 0.1  # of the best one's weight in the average; it is taken off every weight
@@ -60,16 +60,12 @@ def prior_root(prior: tuple[PriorPart, ...], basis: DemmlerReinsch) -> np.ndarra
 
 
 class _Candidate(NamedTuple):
-    """``variances`` are those of the noise along the curve, or its only one, over the dispersion.
-
-    With an even size, its filter had this ``gain`` over the score of no slope.
-    """
+    """``variances`` are those of the noise along the curve, or its only one, over the dispersion."""
 
     derivative: int
     length_scale: float
     variances: np.ndarray
     score: float
-    gain: float
 
 
 class _Search:
@@ -85,11 +81,9 @@ class _Search:
 
     def even(self, derivative: int, scales: tuple[float, ...]) -> _Candidate:
         variances = np.array([_gains(derivative, scale, self.roughness) ** 2 for scale in scales])
-        row, strength, score, null_score = self.spectra.tuned(self.spectra.root, variances, self.response)
+        row, strength, score = self.spectra.tuned(self.spectra.root, variances, self.response)
         price = DERIVATIVE_PRICE * (derivative > 0)
-        return _Candidate(
-            derivative, scales[row], np.array([1 / strength]), score + price, null_score - score
-        )
+        return _Candidate(derivative, scales[row], np.array([1 / strength]), score + price)
 
     def _pooled(self, values: np.ndarray) -> np.ndarray:
         """Over neighbouring places, and over the slopes of all classes."""
@@ -128,7 +122,8 @@ class _Search:
     def candidates(self, length_scale: float) -> list[_Candidate]:
         """The plain prior has this length scale."""
         evens = [self.even(0, (length_scale,))]
-        if evens[0].gain > max(CLEAR, CLEAR_A_ROW * self.response.n_rows):
+        gain = self.spectra.null_score(self.response) - evens[0].score
+        if gain > max(CLEAR, CLEAR_A_ROW * self.response.n_rows):
             evens += [self.even(derivative, LENGTH_SCALES) for derivative in DERIVATIVES]
         found = list(evens)
         for even in sorted(evens, key=lambda own: round(own.score, 3)):

@@ -27,12 +27,11 @@ def _lowest(scores: np.ndarray) -> tuple[int, int]:
 
 
 class Tuned(NamedTuple):
-    """The ``row`` of some priors that has the best score, at its best λ; and the score with no slope."""
+    """The ``row`` of some priors that has the best score, at its best λ."""
 
     row: int
     strength: float
     score: float
-    null_score: float
 
 
 class Spectra:
@@ -105,9 +104,13 @@ class Spectra:
         forms = _core.ridge_forms(root, traces[:, None] / variances, self.threads)
         scores = self._scores(forms, response)[0]
         row, column = _lowest(scores)
-        return Tuned(
-            row, float(LAMBDAS[column] * traces[row]), float(scores[row, column]), float(scores[row, -1])
-        )
+        return Tuned(row, float(LAMBDAS[column] * traces[row]), float(scores[row, column]))
+
+    def null_score(self, response: Response) -> float:
+        """With no slope at all."""
+        if response.known_dispersion:
+            return float(np.square(self.whitened(response.cross)).sum() / response.known_dispersion)
+        return float(response.n_rows * np.log(response.total))
 
     def undersmoothed(self, scales: Sequence[float], response: Response, wary: bool) -> tuple[float, float]:
         """A tenth of the least λ that REML finds plausible, and its length scale."""
