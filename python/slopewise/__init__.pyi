@@ -1,9 +1,11 @@
 from . import datasets as datasets
 from . import distributed as distributed
 from . import plots as plots
+from .data.lags import lagged as lagged
 from .data.preprocessing import MultiplicativeScatterCorrection as MultiplicativeScatterCorrection
 from .data.preprocessing import SavitzkyGolay as SavitzkyGolay
 from .data.preprocessing import StandardNormalVariate as StandardNormalVariate
+from .estimators.cox import FunctionalCoxRegressor as FunctionalCoxRegressor
 from .estimators.exact import FunctionalClassifier as FunctionalClassifier
 from .estimators.exact import FunctionalRegressor as FunctionalRegressor
 from .estimators.files import load as load
@@ -22,4 +24,6 @@ from .polynomial.schemes import Tikhonov as Tikhonov
 from .tables.long import curves_from_long as curves_from_long
 from .terms.curve import Curve as Curve
 from .terms.penalty import Penalty as Penalty
+from .terms.random import Random as Random
 from .terms.scalar import Scalar as Scalar
+from .terms.smooth import Smooth as Smooth

@@ -8,10 +8,12 @@ __all__ = [
     "RowError",
     "add_cluster_weights",
     "block_moments",
+    "concordant",
     "fill_frame",
     "fused_moments",
     "kernel_advance",
     "leave_out",
+    "level_moments",
     "minimise",
     "newton_advance",
     "number_runs",
@@ -22,8 +24,10 @@ __all__ = [
     "replica_signs",
     "ridge_forms",
     "ridge_sums",
+    "risk_sets",
     "scramble",
     "solve_subsets",
+    "spline_features",
 ]
 
 _Table = tuple[np.ndarray, np.ndarray, int]
@@ -56,6 +60,19 @@ def block_moments(
     edges: np.ndarray,
     threads: int,
 ) -> _Sums: ...
+def level_moments(
+    table: _Table, loss: _Loss, around: tuple[np.ndarray, int], levels: np.ndarray, n_levels: int
+) -> np.ndarray: ...
+def risk_sets(
+    features: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, predictors: np.ndarray
+) -> tuple[float, list[np.ndarray]]: ...
+def concordant(outcomes: np.ndarray, ranks: np.ndarray, weights: np.ndarray) -> tuple[float, float]: ...
+def spline_features(
+    curves: np.ndarray,
+    knots: tuple[float, float, int],
+    integrals: tuple[np.ndarray, np.ndarray, np.ndarray, int],
+    threads: int,
+) -> np.ndarray: ...
 def fused_moments(
     table: tuple[_Blocks, np.ndarray, int], edges: np.ndarray, picks: np.ndarray, threads: int
 ) -> tuple[_Sums, _Surveys, np.ndarray]: ...
@@ -88,7 +105,7 @@ def newton_advance(
     table: _Table,
     loss: _Loss,
     ridge: np.ndarray,
-    pace: tuple[int, float, np.ndarray],
+    pace: tuple[int, float, np.ndarray, float],
     seed: int,
     threads: int,
 ) -> tuple[np.ndarray, _Sums]: ...

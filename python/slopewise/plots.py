@@ -2,5 +2,15 @@
 
 from slopewise.display.plots import convergence, curves, slope
 from slopewise.display.residual_plots import predictions, residuals
+from slopewise.display.term_plots import exposure_response, levels, surface
 
-__all__ = ["convergence", "curves", "predictions", "residuals", "slope"]
+__all__ = [
+    "exposure_response",
+    "levels",
+    "surface",
+    "convergence",
+    "curves",
+    "predictions",
+    "residuals",
+    "slope",
+]

@@ -68,6 +68,17 @@ class Chunk:
             self, clusters=grouping(self.clusters, 0, self.n_groupings).astype(float), n_groupings=1
         )
 
+    def by_levels(self, name: str, levels: np.ndarray) -> Self:
+        """With a random term's levels for its groups. Any that it had must part the rows in the same way."""
+        if self.clusters is not None:
+            own, given = levels[self.numbers], self.clusters[self.numbers]
+            if len({len(np.unique(each)) for each in (own, given, own + 1j * given)}) > 1:
+                raise ValueError(
+                    f"the levels of {name!r} are this model's groups, since each is fitted whole: leave out "
+                    "groups= (--group), and adjust for a coarser grouping as a categorical covariate"
+                )
+        return replace(self, clusters=levels, n_groupings=1, ranges={})
+
     def slab(self, first: int, most: int, reach: int) -> Slab:
         """Up to ``most`` rows from place ``first`` on, that lie within ``reach`` rows of X."""
         if self._counted is None:

@@ -212,8 +212,10 @@ class ModelFrame:
 
     def mapped(self, matrix: np.ndarray) -> Self:
         """These rows with their features multiplied by ``matrix``."""
-        packed = np.hstack([self.packed[:, :_VALUES], self.features @ matrix, self.responses])
-        return type(self)(packed, matrix.shape[1])
+        return self.with_features(self.features @ matrix)
+
+    def with_features(self, features: np.ndarray) -> Self:
+        return type(self)(np.hstack([self.packed[:, :_VALUES], features, self.responses]), features.shape[1])
 
     def beside(self, columns: np.ndarray) -> Self:
         """A copy with more columns after its responses."""

@@ -59,7 +59,7 @@ class ArraySource:
     def is_text(self, column: int) -> bool:
         try:
             self.numbers(slice(None), slice(column, column + 1))
-        except ValueError:
+        except (TypeError, ValueError):
             return True
         return False
 

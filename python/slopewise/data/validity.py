@@ -25,3 +25,9 @@ def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> N
         place = tuple(np.argwhere(bad)[0])
         value = str(values[place]).replace("nan", "NaN").replace("inf", "infinity")
         raise ValueError(f"{name} is {value} in row {place[0]}; {need}")
+
+
+def extremes(values: np.ndarray) -> tuple[float, float]:
+    """The lowest and the highest of the usable values. With none, they are infinite and the wrong way round."""
+    usable = abs(values) <= MAX_MAGNITUDE
+    return float(values.min(initial=np.inf, where=usable)), float(values.max(initial=-np.inf, where=usable))

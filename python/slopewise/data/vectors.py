@@ -55,13 +55,13 @@ def offsets_of(exposure: Any, n_rows: int, counted: Counted = True) -> np.ndarra
     return np.log(values)
 
 
-def _numbered(labels: np.ndarray, counted: Counted) -> np.ndarray:
+def numbered(labels: np.ndarray, counted: Counted, name: str = "groups") -> np.ndarray:
     """A pseudo-random whole number for each row's label, the same in every chunk and every process."""
     if type(labels) is np.ndarray and labels.dtype.kind in "iu" and abs(labels.astype(float)).max() < 1e15:
         return _core.scramble(labels.astype(float))
     texts, codes = distinct_labels(labels)
     missing = np.array([text is None for text in texts])[codes]
-    refuse_first(missing & counted, np.full(len(labels), "missing"), "groups", "every row needs a label")
+    refuse_first(missing & counted, np.full(len(labels), "missing"), name, "every row needs a label")
     return _core.scramble(np.array([label_number(str(text)) for text in texts], dtype=float))[codes]
 
 
@@ -69,10 +69,10 @@ def clusters_of(groups: Any, n_rows: int, counted: Counted = True) -> tuple[np.n
     """One whole number a row, from which ``grouping`` reads each column of groups; and how many those are."""
     labels = np.asanyarray(groups)
     if labels.ndim != 2 or len(labels) != n_rows:
-        return _numbered(_one_a_row("groups", labels, n_rows), counted), 1
+        return numbered(_one_a_row("groups", labels, n_rows), counted), 1
     count = whole_number("the number of columns of groups", labels.shape[1], 1, MAX_GROUPINGS)
     base = 2.0 ** (_BITS // count)
-    digits = np.array([_numbered(column, counted) % base for column in labels.T])
+    digits = np.array([numbered(column, counted) % base for column in labels.T])
     return base ** np.arange(count) @ digits, count
 
 

@@ -53,10 +53,10 @@ def dependence_notes(results: Results) -> Iterator[str]:
         found = response.worth.get()
         whose = f"The residuals of response {number}" if len(results.responses) > 1 else "The residuals"
         if found.period:
-            does, remedy = "drift with time", "a trend or splines in time as covariates, or set a halflife"
+            does, remedy = "drift with time", "a Smooth of time, or set a halflife"
             if np.isfinite(found.period):
                 does = f"cycle with time, about every {found.period:,.0f} rows"
-                remedy = "the season as a covariate: the month, say, or splines in time"
+                remedy = "the season as a covariate: a Smooth of the date, say"
             yield f"{whose} {does}. If the curves do too, the slope is biased: add {remedy}."
         for count in found.unjudged:
             yield (

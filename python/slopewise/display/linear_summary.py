@@ -6,11 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from slopewise.display import facts
+from slopewise.display.names import round_values
 from slopewise.display.summary import Summary, Table
 from slopewise.inference.finding import Finding
 from slopewise.inference.intervals import Interval, Region
 from slopewise.inference.results import Results
-from slopewise.terms.base import Term
+from slopewise.terms.base import Section, Term
 
 MOST_LISTED = 6  # coefficients. A term with more, such as months or splines in time, is only adjusted for.
 MOST_REGIONS = 8  # that are printed for each slope
@@ -25,14 +26,21 @@ def _events(results: Results, classes: Sequence[object]) -> dict[str, object]:
     return {"rows by class": "; ".join(f"{label}: {count:,.0f}" for count, label in counts)}
 
 
+def _random(results: Results) -> dict[str, object]:
+    if not (term := results.design.random):
+        return {}
+    sizes = "; ".join(f"{np.sqrt(own.random.variance):.4g}" for own in results.responses if own.random)
+    return {f"SD of {term.name}": f"{sizes}, among {len(term.labels):,} levels"}
+
+
 def _facts(results: Results, n_outputs: int, classes: Sequence[object]) -> dict[str, object]:
     found: dict[str, object] = {"rows": results.n_rows, **facts.worth(results), "loss": results.family.name}
-    found |= _events(results, classes)
+    found |= _events(results, classes) | _random(results)
     if results.halflife:
         found["half-life"] = f"{results.halflife:,g} rows"
     if len(results.responses) == 1:
         found |= _training(results, 0)
-    if n_outputs == 1:
+    if n_outputs == 1 and not results.family.is_relative:
         found["intercept"] = float(results.intercepts[0])
     return found | {"uncertainty": results.responses[0].worth.get().resampling}
 
@@ -43,7 +51,9 @@ def _training(results: Results, number: int) -> dict[str, object]:
 
 
 def _size(results: Results, term: Term, output: int) -> dict[str, object]:
-    edf = results.response_of(output).goodness.get().edf
+    edf, random = results.response_of(output).goodness.get().edf, results.response_of(output).random
+    if term.is_random and random:
+        return {"basis": None, "degrees of freedom": round(random.edf / results.family.n_predictors, 1)}
     penalised = [edf[block.name] for block in term.penalty_blocks() if block.name in edf]
     dof = (
         round(sum(penalised) / results.family.n_predictors, 1)
@@ -82,6 +92,7 @@ class _Tables:
         self.covariates: Table = []
         self.regions: Table = []
         self.unlisted: Table = []
+        self.exposures: Table = []
         self.notes = list(facts.dependence_notes(results))
 
     def _cells(self, name: str, estimate: float, limits: Sequence[float] | None) -> dict[str, object]:
@@ -108,37 +119,66 @@ class _Tables:
             self.unlisted += rows
             self.notes.append(f"The coefficients of {term.name} are not listed; effect(term=...) gives them.")
 
-    def _add_regions(self, term: Term, output: int, which: dict[str, str], p_value: float) -> None:
-        regions = self.results.regions(term.name, output, self.level)
-        shown, whose = _clearest(regions), " → ".join([term.name, *which.values()])
+    def _add_exposures(self, term: Term, asked: Section, output: int, which: dict[str, str]) -> None:
+        values = round_values(*term.quantiles(np.array([0.005, 0.995])))
+        asked = asked._replace(value=values[values != asked.reference])
+        contrast = term.section(asked).effect_contrast(None, None)
+        effects = self.results.effect(asked, output, contrast, self.level, strict=False)
+        title = term.name if asked.by is None else f"{term.name}, {asked.by}"
+        for value, estimate, *limits in np.column_stack([asked.value, *effects]).tolist():
+            compared = {"held at": value, "against": asked.reference}
+            self.exposures.append(
+                {"all of": title, **which, **compared, **self._cells("effect", estimate, limits)}
+            )
+
+    def _add_regions(self, title: str, asked: Section, output: int, which: dict[str, str]) -> bool:
+        """Says whether there are any."""
+        regions = self.results.regions(asked, output, self.level)
+        shown, whose = _clearest(regions), " → ".join([title, *which.values()])
         for region in regions:
             effect: Interval = region.effect
             cells = self._cells("effect", float(effect.estimate), [float(own) for own in effect[1:]])
             self.regions.append(
-                {"stretch of": term.name, **which, "from": region.start, "to": region.stop, **cells}
+                {"stretch of": title, **which, "from": region.start, "to": region.stop, **cells}
             )
             if region not in shown:
                 self.unlisted.append(self.regions[-1])
         if len(regions) > len(shown):
             self.notes.append(f"These are the clearest {len(shown)} of {len(regions)} stretches of {whose}.")
-        if not regions and p_value < 1 - self.level:
+        return bool(regions)
+
+    def _add_curve(self, term: Term, output: int, which: dict[str, str], p_value: float) -> None:
+        sections = term.sections
+        has_regions = [self._add_regions(title, asked, output, which) for title, asked in sections.items()]
+        for title, asked in sections.items():
+            if asked.versus is not None:
+                own = self.results.test(asked, output).p_value
+                self.terms.append(
+                    {"term": title, **which, "basis": None, "degrees of freedom": None, "p-value": own}
+                )
+        for asked in {
+            own.by: own for own in sections.values() if own.value is not None and own.versus is None
+        }.values():
+            self._add_exposures(term, asked, output, which)
+        if term.curve is term and not any(has_regions) and p_value < 1 - self.level:
             finding = _found(self.results.finding(term.name, output), self.level)
+            whose = " → ".join([term.name, *which.values()])
             self.notes.append(f"No stretch of {whose} stands out on its own. {finding}")
 
     def add(self, term: Term, output: int, which: dict[str, str]) -> None:
         p_value = None
         try:
-            self.results.estimates(term.name, output)
+            self.results.check_identified(term.name, output)
             p_value = self.results.test(term.name, output).p_value
         except ValueError as error:
             self.notes.append(f"No p-value: {error}.")
         self.terms.append(
             {"term": term.name, **which, **_size(self.results, term, output), "p-value": p_value}
         )
-        if term.labels:
+        if term.labels and not term.is_random:
             self._add_covariates(term, output, which)
-        if term.axis and p_value is not None:
-            self._add_regions(term, output, which, p_value)
+        if term.curve and p_value is not None:
+            self._add_curve(term, output, which, p_value)
 
 
 def describe(
@@ -169,4 +209,5 @@ def describe(
         tables.regions,
         errors,
         tables.unlisted,
+        tables.exposures,
     )

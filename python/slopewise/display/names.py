@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from slopewise.estimators.base import FunctionalEstimator
 
 
@@ -18,6 +20,8 @@ class Columns(Protocol):
     def order(self) -> tuple[str, ...]: ...
     @property
     def groups(self) -> list[str]: ...
+    @property
+    def lags(self) -> dict[str, int]: ...
     @property
     def units(self) -> dict[str, str]: ...
 
@@ -52,6 +56,8 @@ def target(model: FunctionalEstimator, response: object) -> str:
     if hasattr(model, "classes_"):
         label = model.classes_[1] if response is None else response
         return f"the log-odds of {label} against {model.classes_[0]}"
+    if model._fitted().family.is_relative:
+        return "the log hazard"
     name = "the response" if response is None else f"response {response}"
     if names := response_names(model):
         name = names[0 if response is None else model.responses_.index(response)]
@@ -61,8 +67,17 @@ def target(model: FunctionalEstimator, response: object) -> str:
 def position(model: FunctionalEstimator, term: str) -> tuple[str, str]:
     """A label for a curve's axis, and what to call one unit of it."""
     source = source_of(model)
+    if source and term in source.layout.lags:
+        return "lag", "lag"
     if source and source.layout.along:
         return source.layout.along, f"unit of {source.layout.along}"
     label = "position along the curve" if term == "curve" else f"position along {term}"
     unit = source and source.layout.units.get(term)
     return (f"{label} ({unit})", unit) if unit else (label, "unit of position")
+
+
+def round_values(low: float, high: float, most: int = 10) -> np.ndarray:
+    """The multiples in this range of 1, 2 or 5 times a power of ten."""
+    power = 10 ** np.floor(np.log10(max(high - low, 1e-300) / most))
+    step = next(own * power for own in (1, 2, 5, 10) if (high - low) / (own * power) <= most)
+    return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step

@@ -1,16 +1,19 @@
 """Pictures of a fit. Each function draws on the Axes that it is given, or on a new one, and returns it."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from slopewise.display import names
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.inference.intervals import Band
+from slopewise.terms.base import Section
 
 BLUE, ORANGE = "#1f5fa8", "#d9730d"
+MOST_NAMED = 40  # levels
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -44,26 +47,37 @@ def legend_beside(ax: Axes, title: str) -> None:
     ax.legend(frameon=False, fontsize="small", title=title, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _label(ax: Axes, model: LinearEstimator, term: str | None, response: object) -> None:
-    name = term or next(iter(model.curves_), "")
+def label(ax: Axes, model: LinearEstimator, asked: Section, response: object) -> None:
+    term = model._fitted().design.find(asked.term)[0]
+    name = term.name
     (along, unit), target = names.position(model, name), names.target(model, response)
     ax.axhline(0, color="0.45", linewidth=0.8, zorder=1)
+    height = f"{'slope' if asked.value is None else 'effect'}, per {unit}"
+    if not term.curve:
+        along, height = name, "effect, from its mean"
+    if asked.by is not None:
+        name += f", {asked.by}" + ("" if asked.versus is None else f" less {asked.versus}")
+    if asked.value is not None:
+        name += f" at {asked.value:g} against " + (
+            "its mean" if asked.reference is None else f"{asked.reference:g}"
+        )
     title = "" if (name, target) == ("curve", "the response") else f"{name} → {target}"
-    ax.set(xlabel=plain(along), ylabel=plain(f"slope, per {unit}"), title=plain(title))
+    ax.set(xlabel=plain(along), ylabel=plain(height), title=plain(title))
     ax.margins(x=0)
     open_frame(ax)
 
 
-def _holes(model: LinearEstimator, term: str | None) -> np.ndarray:
+def holes_of(model: LinearEstimator, term: str | None) -> np.ndarray:
     """The middle of each."""
     axis = model._fitted().design.find(term)[0].axis
     return np.reshape(axis.holes if axis else (), (-1, 2)).mean(1)
 
 
-def _broken(band: Band, holes: np.ndarray) -> Band:
+def broken(band: Band, holes: np.ndarray) -> Band:
     """With no value in each hole, so that no line crosses it."""
-    order = np.argsort(np.r_[band.grid, holes])
-    return Band(np.r_[band.grid, holes][order], *(np.r_[own, holes * np.nan][order] for own in band[1:]))
+    grid = np.r_[band.grid, holes] if len(holes) else band.grid
+    order = np.argsort(grid)
+    return Band(grid[order], *(np.r_[own, holes * np.nan][order] for own in band[1:]))
 
 
 def slope(
@@ -72,12 +86,30 @@ def slope(
     response: object = None,
     level: float = 0.95,
     ax: Axes | None = None,
+    **section: Any,
 ) -> Axes:
-    """The slope with its pointwise and simultaneous bands; stretches that differ from zero are marked."""
+    """The slope with its pointwise and simultaneous bands; stretches that differ from zero are marked.
+
+    ``section`` may hold ``by``, ``versus``, ``value`` and ``reference``, as for ``band``.
+    """
     point, whole = (
-        model.band(level, simultaneous=own, term=term, response=response) for own in (False, True)
+        model.band(level, simultaneous=own, term=term, response=response, **section) for own in (False, True)
     )
     ax, percent = axes(ax), f"{100 * level:g}%"
+    if point.grid.dtype.kind == "U" and len(point.grid) > MOST_NAMED:
+        order, ranks = np.argsort(point.estimate), np.arange(1, len(point.grid) + 1)
+        ax.fill_between(
+            ranks, point.lower[order], point.upper[order], step="mid", color=BLUE, alpha=0.3, lw=0
+        )
+        ax.plot(ranks, point.estimate[order], color=BLUE)
+        ax.axhline(0, color="0.45", linewidth=0.8)
+        ax.set(
+            xlabel=plain(f"{term or 'levels'}, in the order of their effects"),
+            ylabel=f"effect, with its {percent} interval",
+        )
+        ax.margins(x=0)
+        open_frame(ax)
+        return ax
     if point.grid.dtype.kind == "U":
         errors = [point.estimate - point.lower, point.upper - point.estimate]
         ax.errorbar(point.estimate, [plain(name) for name in point.grid], xerr=errors, fmt="o", color=BLUE)
@@ -85,20 +117,20 @@ def slope(
         ax.set_ylim(len(point.grid) - 0.5, -0.5)
         ax.set(xlabel=f"effect, with its {percent} interval")
         return ax
-    holes, signs = _holes(model, term), whole.signs
-    point, whole = _broken(point, holes), _broken(whole, holes)
+    holes, signs = holes_of(model, term), whole.signs
+    point, whole = broken(point, holes), broken(whole, holes)
     for band, alpha, name in ((whole, 0.15, "simultaneous"), (point, 0.3, "pointwise")):
         ax.fill_between(
             band.grid, band.lower, band.upper, color=BLUE, alpha=alpha, lw=0, label=f"{percent} {name}"
         )
     ax.plot(point.grid, point.estimate, color=BLUE, label="estimate")
-    axis = model._fitted().design.find(term)[0].axis
-    assert axis
-    if stretches := axis.stretches(signs, join_ends=False):
+    own = model._fitted().design.find(term)[0]
+    assert own.axis
+    if own.curve and (stretches := own.axis.stretches(signs, join_ends=False)):
         starts, stops = np.clip(stretches, point.grid[0], point.grid[-1]).T
         heights, in_axes = np.full(len(starts), 0.015), ax.get_xaxis_transform()
         ax.hlines(heights, starts, stops, ORANGE, label="differs from zero", linewidth=4, transform=in_axes)
-    _label(ax, model, term, response)
+    label(ax, model, Section(term, **section), response)
     ax.margins(y=0.08)
     legend_above(ax)
     return ax
@@ -108,10 +140,10 @@ def curves(model: LinearEstimator, term: str | None = None, ax: Axes | None = No
     """The mean training curve as the model sees it, and one standard deviation on each side."""
     results = model._linear_results()
     own = results.design.find(term)[0]
-    if not own.axis:
+    if not (own.curve and own.axis):
         raise ValueError(f"term {own.name!r} is not a curve")
     ax, (mean, spread) = axes(ax), np.where(own.axis.weights > 0, results.profiles.get()[own.name], np.nan)
-    band = _broken(Band(own.axis.points, mean, mean - spread, mean + spread), _holes(model, term))
+    band = broken(Band(own.axis.points, mean, mean - spread, mean + spread), holes_of(model, term))
     ax.fill_between(band.grid, band.lower, band.upper, color="0.5", alpha=0.3, lw=0)
     ax.plot(band.grid, band.estimate, color="0.2", linewidth=1)
     name = f"{own.name}, preprocessed" if own.steps else own.name
@@ -119,21 +151,6 @@ def curves(model: LinearEstimator, term: str | None = None, ax: Axes | None = No
     ax.margins(x=0)
     open_frame(ax)
     return ax
-
-
-def overview(
-    model: LinearEstimator, term: str | None, response: object, level: float, figure: Figure | None = None
-) -> Axes:
-    """The slope, whose Axes it returns, over the curves that it was learned from."""
-    model.band(level, term=term, response=response)  # so that a refusal leaves no empty figure behind
-    figure = figure or plt.figure(figsize=(7, 5.4), layout="constrained")
-    if not model._fitted().design.find(term)[0].axis:
-        return slope(model, term, response, level, figure.subplots())
-    above, below = figure.subplots(2, sharex=True, height_ratios=(5, 2))
-    curves(model, term, below)
-    slope(model, term, response, level, above).set_xlabel("")
-    figure.align_ylabels()
-    return above
 
 
 def convergence(
@@ -156,7 +173,7 @@ def convergence(
                 ".-",
                 label=f"{grid[point]:.4g}",
             )
-        _label(ax, model, term, response)
+        label(ax, model, Section(term), response)
         ax.set(xlabel="rows seen")
         legend_beside(ax, "position")
         return ax
@@ -164,6 +181,6 @@ def convergence(
     for i, ((count, values), colour) in enumerate(zip(history.items(), colours, strict=True)):
         named = i % (1 + len(history) // 9) == 0 or i == len(history) - 1
         ax.plot(grid, values, color=colour, label=f"{count:,}" if named else None)
-    _label(ax, model, term, response)
+    label(ax, model, Section(term), response)
     legend_beside(ax, "rows seen")
     return ax

@@ -1,24 +1,24 @@
 """One self-contained HTML page about a fitted model, for readers who have never used slopewise."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from html import escape
 from importlib import resources
 from itertools import product
 from string import Template
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from slopewise.base.atomic import replace_atomically
 from slopewise.base.limits import fraction
-from slopewise.display import names, page, plots, report_errors
+from slopewise.display import names, page, plots, report_errors, survival_plots, term_plots
 from slopewise.display.names import Provenance
 from slopewise.display.report_errors import Shown
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.checking import CheckedEstimator
+from slopewise.estimators.cox import FunctionalCoxRegressor
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.estimators.polynomial import FunctionalPolynomialRegressor
+from slopewise.terms.base import Section
 
 
 def write_report(
@@ -48,7 +48,7 @@ def render_report(model: FunctionalEstimator, level: float = 0.95, shown: Shown 
     summary = model.summary(level)
     assert isinstance(model, CheckedEstimator)
     if isinstance(model, LinearEstimator):
-        pictures, guide = _slopes(model, level), list(_guide(model, source, level))
+        pictures, guide = list(_slopes(model, level)), list(_guide(model, source, level))
         convergence = list(_convergence(model))
     else:
         assert isinstance(model, FunctionalPolynomialRegressor)
@@ -56,6 +56,7 @@ def render_report(model: FunctionalEstimator, level: float = 0.95, shown: Shown 
     sections = {
         "Summary": [summary._repr_html_()],
         "Which part of the curve matters": pictures,
+        "Survival": list(_survival(model)) if isinstance(model, FunctionalCoxRegressor) else [],
         "How to read this": [page.bullets([_ERROR_GUIDE, *guide])],
         "Errors": [
             *(report_errors.of_rows(model, shown) if shown else ()),
@@ -68,33 +69,47 @@ def render_report(model: FunctionalEstimator, level: float = 0.95, shown: Shown 
     responses = ", ".join(names.response_names(model)) or "A response"
     template = resources.files("slopewise.display").joinpath("report.html").read_text(encoding="utf-8")
     return Template(template).substitute(
-        title=escape(f"{responses} from {', '.join(model.curves_)}"),
+        title=escape(
+            f"{responses} from {', '.join(model.curves_ or [term.name for term in model._fitted().design.terms])}"
+        ),
         sections="\n".join(
             f"<section>\n<h2>{heading}</h2>\n{body}\n</section>" for heading, body in bodies.items() if body
         ),
     )
 
 
-def _slope_figures(
-    model: LinearEstimator, draw: Callable[[str, object, Figure], object], height: float, caption: str
-) -> Iterator[str]:
-    """A picture for each curve and response. ``caption`` has a place for the slope's name."""
-    slopes = list(product(model.responses_, model.curves_))
-    for response, term in slopes[: page.MOST_FIGURES]:
-        draw(term, response, figure := page.blank(8, height))
-        yield page.picture(figure, caption.format(f"slope of {names.target(model, response)} along {term}"))
-    if len(slopes) > page.MOST_FIGURES:
-        yield page.paragraph(f"These are the first {page.MOST_FIGURES} of {len(slopes)} slopes.")
+def _first_of(model: LinearEstimator, terms: list[str]) -> tuple[list[tuple[object, str]], list[str]]:
+    """The responses and terms that get a picture, and a word on any others."""
+    slopes = list(product(model.responses_, terms))
+    note = page.paragraph(f"These are the first {page.MOST_FIGURES} of {len(slopes)} slopes.")
+    return slopes[: page.MOST_FIGURES], [note] * (len(slopes) > page.MOST_FIGURES)
 
 
-def _slopes(model: LinearEstimator, level: float) -> list[str]:
-    def draw(term: str, response: object, figure: Figure) -> None:
-        plots.overview(model, term, response, level, figure)
+def _slopes(model: LinearEstimator, level: float) -> Iterator[str]:
+    design = model._linear_results().design
+    slopes, notes = _first_of(model, [term.name for term in design.terms if term.axis or term.is_random])
+    refusals = []
+    for response, name in slopes:
+        term, target = design.find(name)[0], names.target(model, response)
+        figure = page.blank(8, term_plots.height_of(term, Section(name)))
+        try:
+            term_plots.overview(model, Section(name), response, level, figure)
+        except ValueError as error:
+            refusals.append(page.paragraph(f"There are no bands: {error}."))
+            continue
+        caption = f"The effect of {name} on {target}."
+        if term.curve and next(iter(term.sections.values())).value is None:
+            caption = f"The slope of {target} along {name}, over the curves that it was learned from."
+        yield page.picture(figure, caption)
+    yield from [*dict.fromkeys(refusals), *notes]
 
-    try:
-        return list(_slope_figures(model, draw, 5.2, "The {}, over the curves that it was learned from."))
-    except ValueError as error:
-        return [page.paragraph(f"There are no bands: {error}.")]
+
+def _survival(model: FunctionalCoxRegressor) -> Iterator[str]:
+    figure = page.blank(7, 3.8)
+    survival_plots.of_mean_row(model, figure.subplots())
+    yield page.picture(
+        figure, "The chance that a row with the mean curves and covariates outlives each time."
+    )
 
 
 def _surface(model: FunctionalPolynomialRegressor) -> Iterator[str]:
@@ -105,16 +120,19 @@ def _surface(model: FunctionalPolynomialRegressor) -> Iterator[str]:
 
 
 def _convergence(model: LinearEstimator) -> Iterator[str]:
-    def draw(term: str, response: object, figure: Figure) -> None:
+    slopes, notes = _first_of(
+        model, list(model._fitted().design.plain_axes) if len(model._fitted().history) > 1 else []
+    )
+    for response, term in slopes:
+        figure = page.blank(8, 3.8)
         ax = plots.convergence(model, term, response, figure.subplots())
         ax.plot(
             model.curves_[term], model.slope(term, response=response), "k", label=f"all {model.n_rows_:,}"
         )
         plots.legend_beside(ax, "curves read")
-
-    if len(model.history_) > 1:
-        caption = "The {} as more curves were read. A slope that still moves needs more data."
-        yield from _slope_figures(model, draw, 3.8, caption)
+        caption = f"The slope of {names.target(model, response)} along {term} as more curves were read."
+        yield page.picture(figure, f"{caption} A slope that still moves needs more data.")
+    yield from notes
 
 
 def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> Iterator[str]:
@@ -140,6 +158,17 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
         "The bands describe association, not cause. They assume that the model has the right form, and that "
         "new curves are like these."
     )
+    design = model._linear_results().design
+    if any(own.value is not None for term in design.terms for own in term.sections.values()):
+        yield (
+            "A nonlinear curve's effect is that of a reading at one value, against one at a usual value. The "
+            "cumulative effect is that of holding the whole curve there."
+        )
+    if design.random:
+        yield (
+            f"Each level of {design.random.name} has an intercept of its own, drawn towards zero if it has few "
+            "rows. The error out of sample is for new levels; known ones are predicted better."
+        )
     layout = source.layout if source else None
     for name in layout.groups if layout else ():
         yield f"Curves with the same {name} may be related."

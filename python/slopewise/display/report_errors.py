@@ -99,6 +99,14 @@ def of_rows(model: CheckedEstimator, shown: Shown) -> Iterator[str]:
             f"Counts for {len(likeliest):,} {caveat} Of these, {found.outlier.sum():,} are flagged."
         )
         return
+    if results.family.is_relative:
+        figure = page.blank(6, 3.6)
+        ax = residual_plots.residuals(
+            model.predict(shown.X), found.residual, figure.subplots(), found.outlier
+        )
+        ax.set(xlabel="log hazard ratio", ylabel="martingale residual")
+        yield page.picture(figure, f"Events less their expected numbers, for {len(chunk):,} {caveat}")
+        return
     for number, title in enumerate(_titles(model)[: page.MOST_FIGURES]):
         own = {name: values if values.ndim == 1 else values[:, number] for name, values in found.items()}
         if (known := ~np.isnan(own["residual"])).any():

@@ -35,6 +35,7 @@ class Summary:
 
     ``regions`` are the stretches that differ from zero. ``errors`` has a row for each of several responses.
     Rows that are ``unlisted`` are left out of print, so that nuisance terms take one line each.
+    ``exposures`` are the effects of holding a nonlinear curve at some values.
     """
 
     title: str
@@ -45,6 +46,7 @@ class Summary:
     regions: Table = field(default_factory=list)
     errors: Table = field(default_factory=list)
     unlisted: Table = field(default_factory=list)
+    exposures: Table = field(default_factory=list)
 
     def with_facts(self, facts: dict[str, object]) -> Self:
         return replace(self, facts=self.facts | facts)
@@ -54,7 +56,7 @@ class Summary:
         unlisted = set(map(id, self.unlisted))
         tables = (
             [row for row in own if id(row) not in unlisted]
-            for own in (self.terms, self.regions, self.covariates)
+            for own in (self.terms, self.exposures, self.regions, self.covariates)
         )
         return [_cells(table) for table in tables if table]
 

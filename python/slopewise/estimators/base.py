@@ -186,6 +186,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
             chunk = chunk.without(scales_of(state.design, 0).only_codes(chunk, source.plain))
             n_coded = (n_rows if given is None else np.count_nonzero(given)) - len(chunk)
             gate = replace(gate, n_dropped=gate.n_dropped + int(n_coded))
+        if random := state.design.random:
+            chunk = chunk.by_levels(random.name, random.clusters(source, counted))
         return state, gate, chunk
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, exposure: Any = None) -> Self:
@@ -326,7 +328,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         keep_rows : bool
             By default the file holds no training row, and a stream goes on from its sums. A warning says if
             it cannot, or if the model's own answers give rows away. With ``True`` the file also holds the
-            rows that let any stream resume to the last bit, and only its owner can read it.
+            rows that let any stream resume to the last bit, and only its owner can read it. A model with a
+            ``Random`` term always saves that term's labels, and warns that it does.
         """
         notes: list[str] = []
         with self._lock:
@@ -346,6 +349,11 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
                 if keep_rows
                 else state.without_rows(n_threads, notes.append)
             )
+            if random := state.design.random:
+                notes.append(
+                    f"this file holds every label of {random.name!r} with its effect, so that the model knows "
+                    "them again: share it only as you would those"
+                )
             for note in notes:
                 warnings.warn(note, stacklevel=3)
             files.write(files.ModelFile(plain, bool(keep_rows)), path)

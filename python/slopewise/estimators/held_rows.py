@@ -9,7 +9,7 @@ from slopewise.base.schema import tagged
 from slopewise.data.chunks import Chunk
 from slopewise.data.frame import Slab
 from slopewise.data.labels import label_text
-from slopewise.data.sources import ArraySource, as_slice
+from slopewise.data.sources import ArraySource
 from slopewise.terms.design import Design
 
 
@@ -29,16 +29,15 @@ class HeldRows:
     @classmethod
     def of(cls, chunk: Chunk, rows: np.ndarray, numbers: np.ndarray, design: Design) -> Self:
         """Some rising ``rows`` of the chunk's X."""
-        numeric = np.unique(
-            np.concatenate([[], *(own.columns for term in design.terms for own in term.readings)])
-        )
-        numeric, source = numeric.astype(int), chunk.source
-        labelled = np.setdiff1d(design.columns, numeric).tolist()
+        readings, source = [own for term in design.terms for own in term.readings], chunk.source
+        labelled = np.setdiff1d(
+            design.columns, np.concatenate([[], *(own.columns for own in readings)])
+        ).tolist()
         values = np.full((len(rows), source.shape[1]), np.nan, dtype=object if labelled else float)
         if len(rows):
             slab = Slab.of(rows)
-            if len(numeric):
-                values[:, numeric] = slab.keep(source.numbers(slab.rows, as_slice(numeric)))
+            for own in readings:
+                values[:, own.columns] = own.of(source, slab)
             for column in labelled:
                 values[:, column] = list(map(label_text, slab.keep(source.labels(slab.rows, column))))
         weights, offsets, clusters = (

@@ -12,6 +12,7 @@ from slopewise.families.base import Family
 from slopewise.families.scores import Validation
 from slopewise.inference import diagnostics
 from slopewise.inference.diagnostics import Residuals
+from slopewise.inference.prediction import NewRows
 from slopewise.inference.results import Results
 
 # For one response of a chunk, by its number. A row that lacks the response has NaN.
@@ -27,9 +28,9 @@ def linear_residuals(results: Results, training: bool, threads: int, chunk: Chun
         for given, column in (chunk.offsets, frame.offsets), (chunk.clusters, frame.clusters):
             column[:] = 0 if given is None else given[rows]
         if (counts := ~np.isnan(frame.response) & (frame.weights > 0)).any():
-            own = diagnostics.residuals(
-                results, number, frame[counts], unknown[counts], training, chunk.n_groupings > 0
-            )
+            whole_rows = features, unknown, frame.offsets, *results.random_parts(chunk.source, rows)
+            new = NewRows(*(part[counts] for part in whole_rows))
+            own = diagnostics.residuals(results, number, frame[counts], new, training, chunk.n_groupings > 0)
             for whole, part in zip(found, own, strict=True):
                 whole[rows][counts] = part
     return found

@@ -12,6 +12,8 @@ from slopewise.estimators.specification import Specification
 from slopewise.families.base import Family
 from slopewise.inference import prediction
 from slopewise.inference.intervals import Band, Interval, Region, TestResult
+from slopewise.inference.results import Results
+from slopewise.terms.base import Section
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
@@ -24,16 +26,18 @@ if TYPE_CHECKING:
 class LinearEstimator(CheckedEstimator[LinearState]):
     """``term`` may be left out where there is one curve, and ``response`` where there is one slope.
 
-    ``response`` is a column of a two-dimensional y, or a class to contrast with ``classes_[0]``.
+    ``response`` is a column of a two-dimensional y, or a class to contrast with ``classes_[0]``. For a curve
+    with ``by=``, ``by`` names a level, and ``versus`` another to take from it. For a nonlinear curve, the slope is
+    F(``value``, t) − F(``reference``, t), and the reference is the mean reading unless it is given.
     """
 
     fit_intercept: bool
 
     def _empty_state(self, source: Source, family: Family, n_responses: int, n_groupings: int) -> LinearState:
-        specification = Specification.of(vars(self), family)
+        specification = Specification.of(vars(self) | {"fit_intercept": self.fit_intercept}, family)
         intercept = bool(self.fit_intercept)
         design = Design.of(source, vars(self), intercept, specification.first_basis)
-        return LinearState.empty(specification, design, n_responses, n_groupings)
+        return LinearState.empty(specification, design, n_responses, 1 if design.random else n_groupings)
 
     def _append_rows(self, X: Any, responses: np.ndarray | list[float], low: float, high: float) -> bool:
         """``_append``, for responses that lie between these limits."""
@@ -67,7 +71,11 @@ class LinearEstimator(CheckedEstimator[LinearState]):
         slabs = results.features(source, threads.count(self.n_jobs))
         return np.concatenate(
             [
-                method(results, prediction.NewRows(features, unknown, offsets[rows]), level)
+                method(
+                    results,
+                    prediction.NewRows(features, unknown, offsets[rows], *results.random_parts(source, rows)),
+                    level,
+                )
                 for rows, features, unknown in slabs
             ]
         )
@@ -78,7 +86,7 @@ class LinearEstimator(CheckedEstimator[LinearState]):
 
     @property
     def n_basis_(self) -> dict[str, int]:
-        """The size of each curve's basis."""
+        """The size of each curve's basis, and of each Smooth's."""
         return {term.name: term.size for term in self._linear_results().design.terms if term.axis}
 
     @property
@@ -88,9 +96,17 @@ class LinearEstimator(CheckedEstimator[LinearState]):
         return chosen if len(chosen) > 1 else chosen[0]
 
     @property
+    def variance_(self) -> float | np.ndarray:
+        """The variance of the ``Random`` term's intercepts; one for each of several responses."""
+        variances = [own.random.variance for own in self._linear_results().responses if own.random]
+        if not variances:
+            raise AttributeError("variance_ is for a model with a Random term")
+        return np.array(variances) if len(variances) > 1 else variances[0]
+
+    @property
     def history_(self) -> dict[int, np.ndarray] | dict[int, dict[str, np.ndarray]]:
         """The slope at each row count of ``history`` reached so far; with several curves, by name."""
-        each = {name: self.slope_history(name) for name in self.curves_}
+        each = {name: self.slope_history(name) for name in self._fitted().design.plain_axes}
         if len(each) == 1:
             return each.popitem()[1]
         return {count: {name: own[count] for name, own in each.items()} for count in self._fitted().history}
@@ -102,12 +118,29 @@ class LinearEstimator(CheckedEstimator[LinearState]):
         kept = ((count, slopes[name]) for count, slopes in state.history.items() if name in slopes)
         return {count: self._per_response(slopes.copy(), response) for count, slopes in kept}
 
-    def slope(self, term: str | None = None, at: Any = None, response: object = None) -> np.ndarray:
+    def _section(self, asked: Section, at: Any) -> tuple[Results, np.ndarray | None]:
+        """The results, and any positions as numbers."""
+        results = self._linear_results()
+        return results, None if at is None else results.design.find(asked)[0].places(np.ravel(at))
+
+    def slope(
+        self,
+        term: str | None = None,
+        at: Any = None,
+        response: object = None,
+        *,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
+    ) -> np.ndarray:
         """β per unit of the grid, on the grid or ``at`` positions in its domain; or covariates' coefficients.
 
-        With several responses and none named, the result has a row for each.
+        For a ``Smooth`` it is the function less its mean, and for a ``Random`` each level's intercept. With
+        several responses and none named, the result has a row for each.
         """
-        slopes = self._linear_results().slopes(term, None if at is None else np.ravel(at))
+        results, places = self._section(asked := Section(term, by, versus, value, reference), at)
+        slopes = results.slopes(asked, places)
         return self._per_response(slopes if at is None else slopes.reshape(-1, *np.shape(at)), response)
 
     @threads.serial_blas
@@ -120,55 +153,85 @@ class LinearEstimator(CheckedEstimator[LinearState]):
         term: str | None = None,
         response: object = None,
         at: Any = None,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
     ) -> Band:
         """The slope with a confidence band, which holds at each point or, if ``simultaneous``, at all.
 
         ``method="se"`` takes a multiple of the standard error; ``"quantile"`` takes quantiles of the draws.
         """
-        results, at = self._linear_results(), None if at is None else np.ravel(at).astype(float)
-        return results.band(term, self._output(response), at, level, simultaneous, method)
+        results, at = self._section(asked := Section(term, by, versus, value, reference), at)
+        return results.band(asked, self._output(response), at, level, simultaneous, method)
 
     @threads.serial_blas
     def effect(
         self,
-        start: float | None = None,
-        stop: float | None = None,
+        start: Any = None,
+        stop: Any = None,
         level: float = 0.95,
         *,
         term: str | None = None,
         response: object = None,
         at: Any = None,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
     ) -> Interval:
         """∫ β from ``start`` to ``stop``: what raising the curve by one there adds to the prediction.
 
         The range defaults to the whole domain. With ``at``, it is the whole readings at those points of the
-        grid that are raised, all at once. For covariates, give only ``term``.
+        grid that are raised, all at once. For covariates, give only ``term``. For a ``Smooth`` it is the
+        change from ``start`` to ``stop``. For a nonlinear curve it is the effect of holding the range at ``value``
+        and not at ``reference``; several values give the cumulative exposure-response curve.
         """
         if at is not None and (start is not None or stop is not None):
             raise ValueError("give a range or at=, not both")
-        results = self._linear_results()
-        own = results.design.find(term)[0]
-        contrast = (
-            own.effect_contrast(start, stop)
-            if at is None
-            else own.reading_contrast(np.ravel(at).astype(float))
-        )
-        return results.effect(term, self._output(response), contrast, level)
+        results, at = self._section(asked := Section(term, by, versus, value, reference), at)
+        own = results.design.find(asked)[0]
+        contrast = own.effect_contrast(start, stop) if at is None else own.reading_contrast(at)
+        return results.effect(asked, self._output(response), contrast, level)
 
     @threads.serial_blas
-    def test(self, term: str | None = None, response: object = None) -> TestResult:
-        """Tests that a term is zero everywhere, by the largest standardised slope or broad effect."""
-        return self._linear_results().test(term, self._output(response))
+    def test(
+        self,
+        term: str | None = None,
+        response: object = None,
+        *,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
+    ) -> TestResult:
+        """Tests that a term is zero everywhere, by the largest standardised slope or broad effect.
+
+        With ``by`` and ``versus``, it tests that two levels have the same slope.
+        """
+        return self._linear_results().test(
+            Section(term, by, versus, value, reference), self._output(response)
+        )
 
     @threads.serial_blas
     def regions(
-        self, term: str | None = None, level: float = 0.95, *, response: object = None
+        self,
+        term: str | None = None,
+        level: float = 0.95,
+        *,
+        response: object = None,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
     ) -> list[Region]:
         """The stretches where the simultaneous band leaves out zero, as ``(start, stop, effect)``.
 
         Each effect is that of ``effect(start, stop)``, whose interval takes the range as given in advance.
         """
-        return self._linear_results().regions(term, self._output(response), level)
+        return self._linear_results().regions(
+            Section(term, by, versus, value, reference), self._output(response), level
+        )
 
     @threads.serial_blas
     def contrast(self, X1: Any, X0: Any, level: float = 0.95, *, response: object = None) -> Interval:
@@ -185,16 +248,26 @@ class LinearEstimator(CheckedEstimator[LinearState]):
             np.concatenate([features for _, features, _ in results.features(own, threads.count(self.n_jobs))])
             for own in (first, second)
         )
-        return results.contrasts(self._output(response), minuend - subtrahend, level)
+        return results.contrasts(self._output(response), minuend - subtrahend, (first, second), level)
 
     @threads.serial_blas
-    def covariance(self, term: str | None = None, at: Any = None, response: object = None) -> np.ndarray:
+    def covariance(
+        self,
+        term: str | None = None,
+        at: Any = None,
+        response: object = None,
+        *,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
+    ) -> np.ndarray:
         """The covariance that the intervals of ``slope(term, at)`` are built from, of shape (n, n).
 
         It is that of a less smoothed fit, so it leaves room for the estimate's bias.
         """
-        at = None if at is None else np.ravel(at).astype(float)
-        return self._linear_results().covariance(term, self._output(response), at)
+        results, at = self._section(asked := Section(term, by, versus, value, reference), at)
+        return results.covariance(asked, self._output(response), at)
 
     @threads.serial_blas
     def summary(self, level: float = 0.95) -> "Summary":
@@ -211,16 +284,28 @@ class LinearEstimator(CheckedEstimator[LinearState]):
         return self._completed(linear_summary.describe(type(self).__name__, results, outputs, classes, level))
 
     def plot(
-        self, term: str | None = None, response: object = None, level: float = 0.95, ax: "Axes | None" = None
+        self,
+        term: str | None = None,
+        response: object = None,
+        level: float = 0.95,
+        ax: "Axes | None" = None,
+        *,
+        by: object = None,
+        versus: object = None,
+        value: Any = None,
+        reference: float | None = None,
     ) -> "Axes":
-        """Draws the slope with its bands, as ``plots.slope``. A new figure has the mean curve too."""
-        from slopewise.display import plots
+        """Draws the slope with its bands, as ``plots.slope``. A new figure has the mean curve too.
 
-        return (
-            plots.slope(self, term, response, level, ax)
-            if ax
-            else plots.overview(self, term, response, level)
-        )
+        That of a nonlinear curve has its surface, its cumulative exposure-response curve, and its slope at
+        ``value``. That of a curve with ``by=`` has each level's slope, and the difference if they are two.
+        """
+        from slopewise.display import term_plots
+
+        asked = Section(term, by, versus, value, reference)
+        if ax:
+            return term_plots.main_panel(self, asked, response, level, ax)
+        return term_plots.overview(self, asked, response, level)
 
     def plot_history(
         self, term: str | None = None, response: object = None, ax: "Axes | None" = None, at: Any = None

@@ -55,7 +55,7 @@ class LinearState:
         if 0 in specification.pauses:
             n_outputs = n_responses * specification.family.n_predictors
             state.history[0] = {
-                name: np.zeros((n_outputs, len(grid.points))) for name, grid in design.axes.items()
+                name: np.zeros((n_outputs, len(grid.points))) for name, grid in design.plain_axes.items()
             }
         return state
 
@@ -91,7 +91,7 @@ class LinearState:
         old = self.stream
         old.refuse_if_closed()
         stream = Stream.empty(
-            replace(self.specification, pauses=()), old.design, old.n_responses, old.n_groupings
+            replace(self.specification, pauses=()), old.design.emptied(), old.n_responses, old.n_groupings
         )
         if self.basis_is_chosen:
             stream.phase = self.specification.phase_in_basis
@@ -99,15 +99,18 @@ class LinearState:
 
     def restarted(self, change: Change = unchanged) -> Self:
         return self.empty(
-            self.specification, change(self.design), self.stream.n_responses, self.stream.n_groupings
+            self.specification,
+            change(self.design.emptied()),
+            self.stream.n_responses,
+            self.stream.n_groupings,
         )
 
     def _noted(self, threads: int) -> Self:
         """With an entry of the history, if one is due."""
-        if self.seen in self.stream.plan.pauses:
+        if self.seen in self.stream.plan.pauses and self.design.plain_axes:
             results = self.specification.solve(self._settled(threads), threads).results
             self.history = self.history | {
-                self.seen: {name: results.slopes(name) for name in self.design.axes}
+                self.seen: {name: results.slopes(name) for name in self.design.plain_axes}
             }
         return self
 
@@ -203,6 +206,9 @@ class LinearState:
     def without_rows(self, threads: int, warn: Warn) -> Self:
         closed, specification = self.closed(threads, warn), self.specification
         if specification.iterates or self.stream.phase == "closed":
+            return closed
+        if random := self.design.random:
+            warn(CANNOT_GO_ON.format(f"the sums of a small level of {random.name!r} are its rows"))
             return closed
         stream = self.stream.released(threads)
         if stream.is_warming_up and not specification.family.is_least_squares:

@@ -111,7 +111,8 @@ class FunctionalPolynomialRegressor(RegressorMixin, CheckedEstimator[PolynomialS
     ) -> PolynomialState:
         settings, specification = Settings.of(vars(self)), Specification(family)
         design_for = partial(Design.of, source, vars(self), True)
-        stream = Stream.empty(PolynomialPlan(settings), design_for(settings.basis), 1, min(n_groupings, 1))
+        (design := design_for(settings.basis)).refuse_if_not_plain("a polynomial model")
+        stream = Stream.empty(PolynomialPlan(settings), design, 1, min(n_groupings, 1))
         return PolynomialState(
             stream, LinearState.empty(specification, design_for(specification.first_basis), 1, n_groupings)
         )

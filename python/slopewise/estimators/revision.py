@@ -1,31 +1,29 @@
 """Mends a linear model's statistics when later rows show that its start misled it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from slopewise.data.frame import ModelFrame
 from slopewise.families.gaussian import Gaussian
-from slopewise.learners.base import Batch, Expansion
+from slopewise.learners.base import Batch, Expansion, Start
 from slopewise.learners.reservoir import SIZE
 from slopewise.learners.screening import centring_of
 from slopewise.learners.statistics import SufficientStatistics
 from slopewise.learners.stream import Stream
-from slopewise.learners.sums import Sums
+from slopewise.learners.sums import Sums, least_squares
 from slopewise.smoothing import basis_size
+from slopewise.smoothing.equations import Response, Worth
+from slopewise.smoothing.smoother import Smoother
+from slopewise.smoothing.variance import fitted_variance
 from slopewise.terms.design import Design
+from slopewise.terms.penalty import Penalties
 
 LinearStream = Stream[SufficientStatistics]
 FEWEST_PROBED = 1_000  # rows
 STRAYED = 1.4  # the factor by which curvature may differ, beyond chance
-
-
-def _least_squares(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A solution that leaves out what rounding alone determines."""
-    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    system = gram / scale / scale[:, None] + 1e-11 * np.eye(len(gram))
-    return (np.linalg.solve(system, (right.T / scale).T).T / scale).T
 
 
 # A basis that was too coarse
@@ -54,12 +52,12 @@ class Calibration(NamedTuple):
         )
         missed = np.eye(len(gram)) - coarsening @ back
         missed[:, abs(missed).max(0) < 1e-9] = 0
-        matrix = back + _least_squares(coarse, coarsening.T @ gram @ missed)
+        matrix = back + least_squares(coarse, coarsening.T @ gram @ missed)
 
         def noise(gram: np.ndarray, crosses: np.ndarray) -> np.ndarray:
             totals = sums.matrix.diagonal()[sums.n_unknowns :]
             left = np.maximum(
-                totals - (crosses * _least_squares(gram, crosses)).sum(0), 1e-9 * totals + 1e-300
+                totals - (crosses * least_squares(gram, crosses)).sum(0), 1e-9 * totals + 1e-300
             )
             return left / max(n_rows - len(gram), 1)
 
@@ -104,8 +102,8 @@ def signature(stream: LinearStream) -> tuple[float, ...]:
     sums = _sums(stream.statistics, 0)
     errors = abs(sums.tally.loss)
     if sums.family.is_least_squares:
-        errors = abs(sums.square(0) - sums.cross(0) @ _least_squares(sums.gram, sums.cross(0)))
-    sizes = [sums.gram.diagonal()[place].sum() for term, place in stream.design.placed if term.axis]
+        errors = abs(sums.square(0) - sums.cross(0) @ least_squares(sums.gram, sums.cross(0)))
+    sizes = [sums.gram.diagonal()[place].sum() for term, place in stream.design.placed if term.curve]
     means = np.array([*sizes, errors]) / (sums.tally.weight or 1)
     return *np.log(means.clip(1e-300)).tolist(), float(np.log(stream.seen) / 20)
 
@@ -116,11 +114,11 @@ def _may_be_too_coarse(stream: LinearStream, fine: Design, rows: ModelFrame) -> 
     if not statistics.family.is_least_squares:
         coarse, numbers = rows.features @ coarsening, statistics.family.as_numbers(rows.responses)
         coarse, numbers = coarse - coarse.mean(0), numbers - numbers.mean(0)
-        each = (numbers - coarse @ _least_squares(coarse.T @ coarse, coarse.T @ numbers)).T
+        each = (numbers - coarse @ least_squares(coarse.T @ coarse, coarse.T @ numbers)).T
         return any(basis_size.may_lose_signal(rows.features, residuals, reached) for residuals in each)
     for place, pattern in enumerate(statistics.patterns):
         sums = _sums(statistics, place)
-        slopes = coarsening @ _least_squares(sums.gram, sums.matrix[: sums.n_unknowns, sums.n_unknowns :])
+        slopes = coarsening @ least_squares(sums.gram, sums.matrix[: sums.n_unknowns, sums.n_unknowns :])
         for residuals in (rows.responses[:, pattern.responses] - rows.features @ slopes).T:
             is_known = ~np.isnan(residuals)
             residuals = np.where(is_known, residuals - residuals[is_known].sum() / max(is_known.sum(), 1), 0)
@@ -153,12 +151,14 @@ def grow(stream: LinearStream, fine: Design, threads: int) -> None:
 def reconcile(first: LinearStream, second: LinearStream, threads: int) -> None:
     """Refines the coarser of two streams, if the other's sums show that it loses some of the signal."""
     coarse, fine = sorted(
-        (first, second), key=lambda own: sum(term.size for term in own.design.terms if term.axis)
+        (first, second), key=lambda own: sum(term.size for term in own.design.terms if term.curve is term)
     )
     common = first.design.common(second.design)
     pairs = list(zip(common.terms, fine.design.terms, coarse.design.terms, strict=True))
-    design = common.with_terms([theirs if theirs.size > own.size else own for own, theirs, _ in pairs])
-    is_nested = all(own.size >= coarser.size for own, _, coarser in pairs)
+    design = common.with_terms(
+        [theirs if own.curve is own and theirs.size > own.size else own for own, theirs, _ in pairs]
+    )
+    is_nested = all(own.size >= coarser.size for own, _, coarser in pairs if own.curve is own)
     if (
         design is common
         or not is_nested
@@ -177,6 +177,24 @@ def reconcile(first: LinearStream, second: LinearStream, threads: int) -> None:
 
 
 # Expansions that no longer hold
+
+
+def steer(stream: LinearStream, fixed: Penalties, threads: int) -> None:
+    """Gives a learner that follows a fit of its own the one that its sums call for."""
+    statistics = stream.statistics
+    if not (statistics and (learner := statistics.patterns[0].learner).is_steered):
+        return
+    smoother_of = partial(Smoother, design=stream.design, centring=statistics.centring, threads=threads)
+    sums, ratio = _sums(statistics, 0), np.inf
+    if mixed := learner.mixed:
+        ratio = fitted_variance(sums, mixed.level_sums, smoother_of, fixed).ratio
+        sums = mixed.level_sums.absorbed(sums, ratio)
+    smoother, response = smoother_of(sums), Response.of(sums, 0, Worth(sums.tally.effective_rows))
+    penalties = smoother.choose(response, fixed)
+    ridge = smoother.penalty(smoother.undersmooth(response, penalties, fixed))
+    stream.statistics = statistics.steered(
+        Start(smoother.solve(response.cross, penalties), 0.0, ridge, ratio)
+    )
 
 
 def _start_from(stream: LinearStream, design: Design, rows: ModelFrame, threads: int) -> None:
@@ -209,7 +227,7 @@ def _is_stale(statistics: SufficientStatistics, threads: int) -> bool:
         variances.append(batch.total(Gaussian()).gram * tally.squared_gradient / tally.effective_rows)
     is_off_level = min(score[0] ** 2 / own[0, 0] for own in variances) > 30 if sums.gram[0, 0] else False
     return bool(
-        is_off_level or min(score @ _least_squares(own, score) for own in variances) > 3 * len(score) + 50
+        is_off_level or min(score @ least_squares(own, score) for own in variances) > 3 * len(score) + 50
     )
 
 

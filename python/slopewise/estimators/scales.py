@@ -8,6 +8,7 @@ import numpy as np
 from slopewise.data.chunks import Chunk
 from slopewise.data.frame import Slab
 from slopewise.data.sources import Columns, Source, as_slice
+from slopewise.terms.base import Readings
 from slopewise.terms.design import Design
 
 
@@ -19,13 +20,9 @@ class Scales:
     n_responses: int
 
     @cached_property
-    def _readings(self) -> list[tuple[str, Columns, bool]]:
+    def _readings(self) -> list[tuple[str, Readings, bool]]:
         terms = self.design.terms
-        return [
-            (own.title, as_slice(own.columns), term.is_projected_raw)
-            for term in terms
-            for own in term.readings
-        ]
+        return [(own.title, own, term.is_projected_raw) for term in terms for own in term.readings]
 
     def __len__(self) -> int:
         return len(self._readings) + self.n_responses
@@ -36,7 +33,11 @@ class Scales:
     @cached_property
     def unsurveyed(self) -> list[tuple[int, Columns]]:
         """The scales in X whose range the core does not tell."""
-        return [(scale, columns) for scale, (_, columns, is_raw) in enumerate(self._readings) if not is_raw]
+        return [
+            (scale, as_slice(own.columns))
+            for scale, (_, own, is_raw) in enumerate(self._readings)
+            if not is_raw
+        ]
 
     @cached_property
     def of_terms(self) -> list[int | None]:
@@ -47,7 +48,7 @@ class Scales:
     def _values(self, chunk: Chunk, slab: Slab, scale: int) -> np.ndarray:
         if (response := scale - len(self._readings)) >= 0:
             return slab.keep(chunk.responses[slab.rows, response, None])
-        return slab.keep(chunk.source.numbers(slab.rows, self._readings[scale][1]))
+        return self._readings[scale][1].of(chunk.source, slab)
 
     def extremes(self, chunk: Chunk, scales: list[int], places: slice = slice(None)) -> np.ndarray:
         """The lowest and the highest finite readings, of shape (2, n_rows, n_scales)."""
@@ -79,10 +80,10 @@ class Scales:
         """Which rows of X have a curve or covariate that only declared codes have left without a reading."""
         found = np.zeros(len(chunk.responses), dtype=bool)
         for slab in chunk.slabs(slice(None), self.design.slab_rows):
-            for _, columns, _ in self._readings:
-                is_empty = np.isnan(chunk.source.numbers(slab.rows, columns)).all(1)
+            for _, own, _ in self._readings:
+                is_empty = np.isnan(own.of(chunk.source, Slab(slab.rows))).all(1)
                 if is_empty.any():
-                    found[slab.rows] |= is_empty & ~np.isnan(plain.numbers(slab.rows, columns)).all(1)
+                    found[slab.rows] |= is_empty & ~np.isnan(own.of(plain, Slab(slab.rows))).all(1)
         return found
 
 

@@ -133,11 +133,20 @@ class Specification:
         return bases.finest(grid)
 
     def fixed_penalties(self, design: Design) -> Penalties:
-        names = [block.name for block in design.penalty_blocks] if self.penalty else []
+        names = [term.name for term in design.terms if term.axis] if self.penalty else []
         given = self.penalty if isinstance(self.penalty, dict) else dict.fromkeys(names, self.penalty)
-        if unknown := [name for name in given if name not in names]:
-            raise ValueError(f"penalty names {unknown[0]!r}, but the curves are {names}")
-        return {name: penalty for name, penalty in given.items() if penalty}
+        penalised = [term.name for term in design.terms if term.axis]
+        # A level's own penalty is named after its term, and the level may be yet to come.
+        if unknown := [
+            name for name in given if not any(f"{name}, ".startswith(f"{own}, ") for own in penalised)
+        ]:
+            raise ValueError(f"penalty names {unknown[0]!r}, but the curves are {penalised}")
+        of_blocks = {
+            block.name: given.get(block.name, given.get(term.name))
+            for term in (design.terms if given else ())
+            for block in term.penalty_blocks()
+        }
+        return {name: penalty for name, penalty in of_blocks.items() if penalty}
 
     @property
     def phase_in_basis(self) -> Phase:
@@ -151,6 +160,13 @@ class Specification:
             )
         if self.step and any("auto" in term.steps for term in design.terms):
             raise ValueError("KernelStep cannot be cross-validated, so it takes no preprocess='auto'")
+        if self.step:
+            design.refuse_if_not_plain("KernelStep")
+        if design.random and not (design.intercept and self.dependence != "both"):
+            raise ValueError(
+                "a Random term needs fit_intercept=True, and cannot go with dependence='both': its levels vary "
+                "about the intercept, and runs of rows would cut across them"
+            )
         is_chosen = self.n_basis or self.step
         self.check_design(design if is_chosen else design.resized(bases.SIZES[0]), n_responses)
         if isinstance(self.penalty, dict):
@@ -192,7 +208,7 @@ class Specification:
         """The design that these rows of the warm-up call for. The exact fit starts from a finer one."""
         if stream.phase != "choosing":
             return stream.design
-        least = basis_size.smallest(stream.design, self.family, bases.SIZES[1 if exact else 0])
+        least = basis_size.smallest(stream.design, frame, self.family, bases.SIZES[1 if exact else 0])
         design = basis_size.choose(stream.design, frame, self.family, least)
         self.check_design(design, stream.n_responses)
         return design
@@ -229,7 +245,8 @@ class Specification:
     ) -> SufficientStatistics:
         """Rows that are learned before the warm-up is over go to the exact learner."""
         has_runs = self.dependence == "both" or (self.dependence == "serial" and not stream.grouped)
-        clustering = Clustering(stream.n_groupings, has_runs and not self.step)
+        has_runs = has_runs and not (self.step or self.family.excuses_order(frame.responses))
+        clustering = Clustering(stream.n_groupings, has_runs)
         opening = starting.Opening(
             frame, stream.design, self.family, self.halflife, clustering, threads, ahead
         )
@@ -256,6 +273,12 @@ class Specification:
         if fine := self.probe_design(stream.design):
             revision.grow(stream, fine, threads)
         revision.restart_if_stale(stream, threads)
+        if stream.design.random:  # the intercepts' variance is better known by now
+            self.steer(stream, threads)
+
+    @serial_blas
+    def steer(self, stream: LinearStream, threads: int) -> None:
+        revision.steer(stream, self.fixed_penalties(stream.design), threads)
 
     def reconcile(self, first: LinearStream, second: LinearStream, threads: int) -> None:
         if not self.n_basis:

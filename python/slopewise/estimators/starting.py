@@ -8,11 +8,12 @@ import numpy as np
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family
 from slopewise.inference.solution import Solution
-from slopewise.learners.base import Batch, Expansion, Learner
+from slopewise.learners.base import Batch, Expansion, Learner, Start
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.forgetting import faded
 from slopewise.learners.kernel import Kernel, KernelStep
-from slopewise.learners.newton import Newton, Start
+from slopewise.learners.mixed import Mixed
+from slopewise.learners.newton import REACH_IN_TIME, Newton
 from slopewise.learners.order import Order
 from slopewise.learners.screening import centring_of
 from slopewise.learners.stand_ins import stand_in_rows
@@ -78,7 +79,8 @@ class Opening:
 
     @property
     def _blocks(self) -> Learner:
-        return self.clustering.learner(Blocks(self.family, self.design.size, self.halflife))
+        blocks = Blocks(self.family, self.design.size, self.halflife)
+        return Mixed(blocks) if self.design.random else self.clustering.learner(blocks)
 
     @cached_property
     def _order(self) -> Order | None:
@@ -102,6 +104,7 @@ class Opening:
             patterns,
             order=order,
             penalties=penalties,
+            totals=np.zeros(self.design.size + 1) if self.design.is_centred_on_rows else None,
         )
         return empty.started(self.frame, around, self.threads, self.ahead)
 
@@ -120,12 +123,16 @@ class Opening:
             return self.exactly(fixed)  # steps would add nothing to the blocks
         centring = centring_of(self.frame, self.design, self.family)
         found = self._optimum(centring, fixed, adapts=False)
+        if found and self.design.random:
+            return self._started(self._blocks, centring, found.around, self._order).steered(found.start)
         from_zero = Start(
             np.zeros(self.frame.n_responses * n_unknowns), 0.0, np.zeros((n_unknowns, n_unknowns))
         )
         start, around = (found.start, found.around) if found else (from_zero, Expansion())
         wanted = None if needs_blocks else n_replicas
         newton = Newton.empty(self.family, self.halflife, seed, start, wanted, self._blocks)
+        if self.design.may_be_local:
+            newton = replace(newton, reach=REACH_IN_TIME)
         return self._started(newton, centring, around, self._order)
 
     def with_kernel_steps(self, step: KernelStep, seed: int, n_replicas: int) -> SufficientStatistics:

@@ -48,7 +48,7 @@ _RENAMED = {
 _ADDED: dict[str, dict[str, object]] = {
     "grid": {"holes": ()},
     "preprocess.standard_normal_variate": {"power": 1.0},
-    "input.curve": {"gaps": "auto"},
+    "input.curve": {"gaps": "auto", "nonlinear": False, "by": None},
     "term.curve": {"gaps": "auto", "crops": False},
     "table.layout": {"scattered": False, "implied_groups": (), "arranges_keys": False, "order": ()},
 }

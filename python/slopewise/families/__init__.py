@@ -1,11 +1,12 @@
 """The families of responses, a file for each."""
 
 from slopewise.families.base import Family
+from slopewise.families.gamma import Gamma
 from slopewise.families.gaussian import Gaussian
 from slopewise.families.huber import Huber
 from slopewise.families.poisson import Poisson
 
-_NAMED: dict[str, Family] = {"squared": Gaussian(), "poisson": Poisson(), "huber": Huber()}
+_NAMED: dict[str, Family] = {"squared": Gaussian(), "poisson": Poisson(), "gamma": Gamma(), "huber": Huber()}
 
 
 def family_of(loss: object) -> Family:

@@ -11,12 +11,10 @@ from slopewise.base.limits import MAX_MAGNITUDE
 from slopewise.base.quantiles import next_value_limits, resistant_moments
 from slopewise.data.validity import are_usable, refuse_first, unusable
 from slopewise.data.vectors import Counted
+from slopewise.families import expansion
+from slopewise.families.expansion import BlockSums, Expanded, Loss
 from slopewise.families.scores import Validation
 
-# How the core makes working rows: a loss of rust/core/src/families/loss.rs with its parameter; or a function
-# from responses and predictors to a row for each of half the deviance, its negative gradient and its
-# curvature.
-Loss = tuple[str, float] | Callable[[np.ndarray, np.ndarray], np.ndarray]
 SPENT_ON_PENALTIES = 6  # degrees of freedom: rows that were left out have still helped to choose the fit
 
 
@@ -106,6 +104,7 @@ class Family(Protocol):
     has_response_limits: bool = False  # ``response_limits`` holds for it
     can_separate: bool = False  # the loss may fall for ever as the coefficients grow
     has_additive_noise: bool = True  # ``noise`` gives residuals, whose size may follow the features
+    is_relative: bool = False  # only differences of predictors count, so the loss is no sum over rows
     lowest: float = -MAX_MAGNITUDE
     below_lowest: str = "the loss does not allow it"
     slope_note: str = ""  # for readers of a report
@@ -137,6 +136,10 @@ class Family(Protocol):
     def is_sorted_by_class(self, responses: np.ndarray) -> bool:
         return False
 
+    def excuses_order(self, responses: np.ndarray) -> bool:
+        """Whether neighbouring rows are to be taken as unrelated, since they are about sorted by these."""
+        return False
+
     def is_varied(self, responses: np.ndarray) -> bool:
         """Whether an expansion around a fit to these responses can be trusted for others."""
         return True
@@ -163,6 +166,14 @@ class Family(Protocol):
         return self.mean(values)
 
     # Fitting
+
+    def block_moments(self, rows: Expanded, order: np.ndarray, edges: np.ndarray) -> BlockSums:
+        """Of the working rows ``order[edges[b]:edges[b + 1]]``, for each block b."""
+        return expansion.block_moments(rows, self.loss, order, edges)
+
+    def level_moments(self, rows: Expanded, levels: np.ndarray, n_levels: int) -> np.ndarray:
+        """For each level and predictor, its intercept's products with the working rows and the intercepts."""
+        return expansion.level_moments(rows, self.loss, levels, n_levels)
 
     def as_numbers(self, responses: np.ndarray) -> np.ndarray:
         """Columns whose least-squares fits tell how fine a basis these responses need."""

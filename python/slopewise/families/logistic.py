@@ -7,7 +7,8 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Forecast, Loss, Scales, Tally
+from slopewise.families.base import Family, Forecast, Scales, Tally
+from slopewise.families.expansion import Loss
 from slopewise.families.scores import Validation
 
 FEWEST_TO_STREAM = 20  # rows of each class, before one-pass steps start

@@ -7,7 +7,8 @@ import numpy as np
 from slopewise.base.limits import fraction
 from slopewise.base.quantiles import weighted_quantile
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Loss, Progress, Tally
+from slopewise.families.base import Family, Progress, Tally
+from slopewise.families.expansion import Loss
 from slopewise.families.huber import clipped, robust_scale
 from slopewise.families.scores import Validation
 

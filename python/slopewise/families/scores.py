@@ -20,13 +20,16 @@ class Validation:
     r2, rpd : float
         The share of the response's variance that is predicted, and its standard deviation over ``rmse``.
     deviance : float
-        The mean for a row, of counts and classes. For classes it is twice the log loss.
+        The mean for a row, under a link. It is twice the log loss for classes, and twice the negative partial
+        log likelihood for lifetimes.
     dispersion : float
-        Pearson's, of counts: 1 if they are Poisson.
+        Pearson's: 1 for Poisson counts, and the squared coefficient of variation under gamma loss.
     auc, accuracy : float
         For classes. With more than two, ``auc`` is the mean of each against the rest.
     pinball : float
         A quantile's mean loss.
+    concordance : float
+        Harrell's, of lifetimes: the share of pairs in which the row of the higher hazard ended first.
     method : str
         Which rows were left out.
     """
@@ -40,6 +43,7 @@ class Validation:
     auc: float | None = None
     accuracy: float | None = None
     pinball: float | None = None
+    concordance: float | None = None
     method: str = ""
 
     @classmethod

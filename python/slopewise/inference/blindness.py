@@ -33,7 +33,7 @@ class Blindness:
     @classmethod
     def of(cls, smoother: Smoother, weak: Penalties, dispersion: float, place: slice) -> Self | None:
         names = [name for name, block in smoother.blocks.items() if place.start in block.columns]
-        if not names:
+        if not names or smoother.blocks[names[0]].smoothness.has_voids:
             return None
         faint = {name: Penalty(min(own.strength, FAINT), BROAD.length_scale) for name, own in weak.items()}
         weights = np.concatenate(

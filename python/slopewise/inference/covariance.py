@@ -61,7 +61,7 @@ class Covariance:
 
     @cached_property
     def local(self) -> np.ndarray:
-        """The unpenalised columns that live in a few runs, such as splines in time and rare levels.
+        """The columns that live in a few runs, such as splines in time and rare levels.
 
         Their fit absorbs those runs' errors, so no resampling of runs can see how it varies.
         """
@@ -75,8 +75,9 @@ class Covariance:
                 ]
                 counts = _kish_counts(np.array(shares) * runs.left[:, None])
                 is_local |= counts < min(FEWEST_SHOWING, runs.count / 3)
-        if is_local.any() or self._level_wanders:
-            return np.union1d(free[is_local], constants)
+        of_time = [self.smoother.blocks[name].columns for name in self.dependence.local]
+        if is_local.any() or of_time or self._level_wanders:
+            return np.unique(np.concatenate([free[is_local], constants, *of_time]))
         return np.empty(0, dtype=int)
 
     @cached_property
@@ -170,7 +171,7 @@ class Covariance:
 
     def _with_local(self, factor: np.ndarray) -> np.ndarray:
         """What the local columns' own scores add comes from the model, and not from ``factor``."""
-        local, gram = self.local, self.smoother.gram
+        local, gram = self.local, self.system.matrix
         own = gram[np.ix_(local, local)]
         score_roots = [_root(own) * np.sqrt(self.dependence.unseen)]
         if self._level and self._level[0].design_effect > 1:
@@ -188,6 +189,17 @@ class Covariance:
     def _discount(self) -> float:
         """The design effect that the smoother went by."""
         return max(self.dependence.response.design_effects.values(), default=1.0)
+
+    @cached_property
+    def _most_dofs(self) -> np.ndarray:
+        """The slope of a rare level is seen in only some of the clusters."""
+        most, blocks = np.full(len(self.smoother.gram), np.inf), self.smoother.blocks.values()
+        if len(blocks) > 1:
+            diagonals = np.array([matrix.diagonal() for matrix in self._runs[0].matrices])
+            for block in blocks:
+                if (count := diagonals[:, block.columns].any(1).sum()) < len(diagonals):
+                    most[block.columns] = max(count - 1, 1)
+        return most
 
     def most_dof(self, place: slice) -> float:
         """That the variance of some coefficients can have, pooled over them."""
@@ -215,10 +227,11 @@ class Covariance:
             factor = self._raised_to_model(factor)
             if self._shortfall.any():
                 factor = np.vstack([factor, self._shortfall])
-        if not at_zero and any(own.prior for own in self.system.penalties.values()):
+        has_voids = any(block.smoothness.has_voids for block in self.smoother.blocks.values())
+        if not at_zero and (has_voids or any(own.prior for own in self.system.penalties.values())):
             bias = self.smoother.bias_factor(self.system.penalties)
             factor, replicas = np.vstack([factor, bias * np.sqrt(self.dispersion * self._discount)]), None
-        dofs = np.full(size, float(dof))
+        dofs = np.minimum(self._most_dofs, dof)
         if len(self.local):
             factor = self._with_local(factor)
             dofs[self.local] = min(dof, self._level[0].dof if self._level else dof)

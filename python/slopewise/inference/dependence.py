@@ -16,6 +16,7 @@ from slopewise.terms.penalty import Penalties
 FEWEST_CLUSTERS = 6
 MOSTLY_SEEN = 0.9
 ROUNDS = 6
+LOCAL = 0.6  # the share of a smooth term's variation that lies between long runs, if it is one of time
 SETTLED = 1.15  # the factor by which a design effect may still change
 
 
@@ -92,6 +93,9 @@ class Dependence:
     An overfitted slope absorbs dependence, and a missing one mimics it. So design effects are measured both
     from no slope and from the fit to independent rows, and each is refined by refitting. A
     family's own dispersion is that at the coefficients which its loss was ``expanded_at``.
+
+    Blocks that are functions of time are ``local``. They are there to take up whatever moves slowly, so they
+    are never smoothed more on account of it.
     """
 
     def __init__(
@@ -109,7 +113,13 @@ class Dependence:
         self.copies = max(counts.effective / counts.distinct, 1.0)
         self._as_independent = Response.of(sums, column, Worth(self.n_rows))
         self._all_ways = ways
-        self._none = dict.fromkeys(smoother.directions, self.copies)
+        self.local = [
+            name
+            for name, block in smoother.blocks.items()
+            if block.smoothness.may_be_local and self._is_local(name)
+        ]
+        self._directions = {name: own for name, own in smoother.directions.items() if name not in self.local}
+        self._none = dict.fromkeys(self._directions, self.copies)
         self._naive_penalties = smoother.choose(self._response(self._none), fixed)
         self._naive_fit = smoother.solve(self._as_independent.cross, self._naive_penalties)
         self._expanded_at = self._naive_fit if expanded_at is None else expanded_at
@@ -121,6 +131,16 @@ class Dependence:
         self.response = self._heeding(self.heeded)
 
     # Measuring
+
+    def _is_local(self, name: str) -> bool:
+        if not (serial := self.serial) or serial.n_serial < 2 * FEWEST_RUNS:
+            return False
+        (whitener, size, _), totals = (
+            self.smoother.directions[name],
+            serial.summed(serial.totals, serial.n_serial // (2 * FEWEST_RUNS)),
+        )
+        between = np.square(totals[:, : len(whitener)] @ whitener).sum(1) / totals[:, 0].clip(1e-300)
+        return bool(between.sum() > (LOCAL + len(totals) / self.counts.rows) * size)
 
     def dispersion(self, coefficients: np.ndarray, edf: float) -> float:
         """Of a working row's error, were the rows independent."""
@@ -144,7 +164,7 @@ class Dependence:
                 name: measured(
                     scores @ whitener, clusters, 0 if is_exact else dispersion * (1 - absorbed) * size, count
                 )
-                for name, (whitener, size, count) in self.smoother.directions.items()
+                for name, (whitener, size, count) in self._directions.items()
             }
             wandering = {} if is_exact else self._wandering(clusters, scores)
             ways.append(Way(clusters, terms, place, place < self.counts.n_groupings, wandering))
@@ -157,6 +177,7 @@ class Dependence:
         return {
             name: wandering_effect(totals[:, block.columns], scores[:, :1], totals[:, 0], self.n_rows)
             for name, block in self.smoother.blocks.items()
+            if name not in self.local
         }
 
     def _judged(self, ways: list[Way]) -> tuple[list[Way], list[Way]]:
@@ -194,19 +215,22 @@ class Dependence:
 
     def _design_effects(self, ways: list[Way]) -> dict[str, float]:
         judged = self._judged(ways)[0]
-        return {name: self._design_effect(name, judged) for name in self.smoother.directions}
+        return {name: self._design_effect(name, judged) for name in self._directions}
 
     # Settling
 
     def _response(self, design_effects: Mapping[str, float]) -> Response:
-        return self._as_independent._replace(design_effects=design_effects)
+        return self._as_independent._replace(
+            design_effects=dict.fromkeys(self.local, self.copies) | dict(design_effects)
+        )
 
     def _tried(self, design_effects: dict[str, float]) -> _Trial:
         response = self._response(design_effects)
         penalties = self.smoother.choose(response, self.fixed)
         edf = self.smoother.edf(penalties)
         absorbed = (
-            sum(own * max(design_effects[name] - self.copies, 0) for name, own in edf.items()) / self.n_rows
+            sum(own * max(response.design_effects[name] - self.copies, 0) for name, own in edf.items())
+            / self.n_rows
         )
         shown = self._shown_by(self.smoother.solve(response.cross, penalties), min(absorbed, 0.5))
         return _Trial(design_effects, penalties, shown)
@@ -234,9 +258,9 @@ class Dependence:
 
     def _settled(self) -> _Trial:
         bold = self._refined(_Trial(self._none, self._naive_penalties, self._shown_by(self._naive_fit)))
-        at_zero = self._design_effects(
-            self._shown_by(self.smoother.without_slopes(self._as_independent.cross))
-        )
+        of_time = {name: self._naive_penalties[name] for name in self.local}
+        without_slopes = self.smoother.without_slopes(self._as_independent.cross, of_time)
+        at_zero = self._design_effects(self._shown_by(without_slopes))
         if all(at_zero[name] <= max(SETTLED * bold.design_effects[name], self.copies) for name in at_zero):
             return bold
         wary = self._refined(self._tried(at_zero))
@@ -281,7 +305,7 @@ class Dependence:
     @property
     def design_effect(self) -> float:
         """The largest among the penalised terms, or else among all."""
-        names = self.smoother.blocks or self.design_effects
+        names = self.smoother.blocks.keys() - self.local or self.design_effects
         return max((self.design_effects[name] for name in names), default=self.copies)
 
     @property

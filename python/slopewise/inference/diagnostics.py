@@ -56,19 +56,24 @@ def _sets(frame: ModelFrame, grouped: bool) -> list[np.ndarray]:
 
 
 def residuals(
-    results: Results, number: int, frame: ModelFrame, unknown: np.ndarray, training: bool, grouped: bool
+    results: Results, number: int, frame: ModelFrame, rows: prediction.NewRows, training: bool, grouped: bool
 ) -> Residuals:
-    """Of rows that have the one response with this ``number``. Their gaps add the variance ``unknown``."""
+    """Of rows that have the one response with this ``number``."""
     family, response = results.family, results.responses[number]
     centred, inverse = frame.features - results.feature_centring, response.inverse.get()
     inverse, noise = inverse * response.goodness.get().curvature, response.noise.get()
     predictors = centred @ response.coefficients.reshape(family.n_predictors, -1).T
     predictors += results.levels[number * family.n_predictors] + frame.offsets[:, None]
-    forecast = prediction.forecast(
-        results, number, prediction.NewRows(frame.features, unknown, frame.offsets)
+    outputs = slice(number * family.n_predictors, (number + 1) * family.n_predictors)
+    predictors, forecast = predictors + rows.effects[:, outputs], prediction.forecast(results, number, rows)
+    # A row pulls its own level's intercept by its gradient times this.
+    pulls = (
+        frame.weights
+        * rows.variances[:, outputs].mean(1)
+        / (response.random.dispersion if response.random else 1)
     )
-    left_out, leverages = left_out_predictors(family, frame, centred, predictors, inverse)
-    if training and family.has_link:
+    left_out, leverages = left_out_predictors(family, frame, centred, predictors, inverse, pulls)
+    if training and (family.has_link or response.random):
         predictors, forecast = left_out, forecast._replace(predictors=left_out[:, 0])
     elif training:
         hat = Hat(
@@ -79,6 +84,11 @@ def residuals(
         )
         sets, observed = _sets(frame, grouped), frame.response
         predictors = (observed - hat.each_left_out(observed - predictors[:, 0], sets))[:, None]
-        variances = noise.variances(frame.features, unknown[:, number]) * hat.inflation(sets)
+        variances = noise.variances(frame.features, rows.unknown[:, number]) * hat.inflation(sets)
         forecast = forecast._replace(stretches=lambda: np.sqrt(variances) / noise.optimism)
+    if training and response.random and not family.has_link:
+        spreads = np.sqrt(
+            noise.variances(frame.features, rows.unknown[:, number]) / (1 - leverages).clip(0.01)
+        )
+        forecast = forecast._replace(stretches=lambda: spreads)
     return Residuals(predictors, leverages, family.tails(frame.response, predictors, forecast, noise.values))

@@ -11,6 +11,7 @@ from slopewise.inference.covariance import Covariance
 from slopewise.inference.dependence import FEWEST_CLUSTERS, Counts, Dependence, Way, are_enough
 from slopewise.inference.intervals import Uncertainty, steady_factor
 from slopewise.inference.level import heading_of, long_runs, period_of, wandering_share
+from slopewise.inference.random_effects import Absorption, RandomEffects
 from slopewise.inference.results import Goodness, RowsWorth
 from slopewise.learners.base import Learner, Replicas
 from slopewise.learners.clusters import Centre
@@ -53,6 +54,10 @@ def _describe(way: Way) -> str:
 
 class Fit(Protocol):
     counts: Counts
+    absorption: Absorption | None
+
+    @property
+    def random(self) -> RandomEffects | None: ...
 
     @property
     def estimate(self) -> np.ndarray: ...
@@ -137,7 +142,9 @@ class SmoothedFit:
         fixed: Penalties,
         converged: Penalties | None,
         expanded_at: np.ndarray | None,
+        absorption: Absorption | None = None,
     ) -> None:
+        self.absorption = absorption
         self.sums, self.smoother, self.column, self.counts, self.fixed = sums, smoother, column, counts, fixed
         self.replicas = learner.replicas_of(column)
         if converged:
@@ -152,6 +159,13 @@ class SmoothedFit:
     @cached_property
     def estimate(self) -> np.ndarray:
         return self.smoother.solve(self.response.cross, self.penalties)
+
+    @cached_property
+    def random(self) -> RandomEffects | None:
+        if not self.absorption:
+            return None
+        edf = self.smoother.total_edf(self.penalties)
+        return self.absorption.effects(self.estimate, self.dependence.dispersion(self.estimate, edf))
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -169,7 +183,7 @@ class SmoothedFit:
     @cached_property
     def goodness(self) -> Goodness:
         r_squared = None
-        if self.sums.family.is_least_squares:
+        if self.sums.family.is_least_squares and not self.absorption:
             about_mean = self.response.total - self.response.cross[0] ** 2 / self.sums.tally.weight
             if about_mean > 0:
                 r_squared = max(1 - self.response.residual(self.smoother.gram, self.estimate) / about_mean, 0)
@@ -273,6 +287,8 @@ class UnsmoothedFit:
     """A learner's own estimate and replicas, as they are."""
 
     goodness = Goodness({}, 0, None)
+    absorption: Absorption | None = None
+    random = None
     noise_scale = 1.0
     design_effect = lasting_effect = heeded = error_variance = 1.0
 

@@ -42,9 +42,13 @@ class Folds:
         return f"{len(self)} folds of {self.of}"
 
 
-def _count(dependence: Dependence, n_units: int, kind: str) -> int:
+def refuse_too_few(n_units: int, kind: str) -> None:
     if n_units < FEWEST_UNITS:
         raise ValueError(f"cross-validation needs at least {FEWEST_UNITS} {kind}; the model has {n_units}")
+
+
+def _count(dependence: Dependence, n_units: int, kind: str) -> int:
+    refuse_too_few(n_units, kind)
     return min(n_units, int(np.clip(REFITTED_ROWS // dependence.counts.rows, FEWEST_FOLDS, MOST_FOLDS)))
 
 
@@ -59,7 +63,7 @@ def _way(dependence: Dependence) -> Way:
 def _memory(features: np.ndarray, dependence: Dependence) -> float:
     """ρ / (1 − ρ), the rows after which whitened curves forget each other; or 0 if ρ could be chance."""
     correlation, smoother = 0.0, dependence.smoother
-    for name in smoother.blocks:
+    for name in smoother.blocks.keys() - dependence.local:
         whitener, _, rank = smoother.directions[name]
         scores = (features - features.mean(0)) @ whitener[: features.shape[1]]
         correlation = max(correlation, neighbour_correlation(scores, np.ones(len(scores)), rank))
@@ -99,6 +103,8 @@ def of_rows(frame: ModelFrame, repeats: np.ndarray, dependence: Dependence, is_s
         return Folds((ranks % n_folds)[units], kind)
     n_folds = min(n_folds, max(int(most_runs), FEWEST_FOLDS))
     n_runs = min(n_folds * (2 if is_sorted else 1), n_units)
+    if dependence.local:  # a function of time can be guessed across only a short run
+        n_runs = max(n_runs, int(min(most_runs, n_units / 4)) // n_folds * n_folds)
     runs = first_rows.argsort().argsort() * n_runs // n_units
     margin = int(min(IN_A_MARGIN * memory, n_units / n_runs / 2) * len(frame) / n_units)
     return Folds((runs % n_folds)[units], "consecutive rows", margin)
@@ -110,5 +116,5 @@ def of_clusters(dependence: Dependence) -> tuple[Folds, Clusters]:
     kind = "groups" if way.are_groups else "consecutive rows" if runs.n_serial else "rows"
     n_folds, places = _count(dependence, len(runs), kind), np.arange(len(runs))
     # Under a half-life, a stretch of the latest runs would hold most of the weight.
-    are_alike = runs.count > 0.75 * len(runs)
+    are_alike = runs.count > 0.75 * len(runs) and not dependence.local
     return Folds(places * n_folds // len(runs) if are_alike else places % n_folds, kind), runs

@@ -78,6 +78,12 @@ def _triangular(factor: np.ndarray) -> np.ndarray:
     return triangle
 
 
+def independent_maxima(count: int) -> np.ndarray:
+    """``Estimates.maxima`` of so many independent quantities."""
+    shares = (np.arange(N_PATHS) + 0.5) / N_PATHS
+    return -special.ndtri(-np.expm1(np.log(shares) / count) / 2)
+
+
 def steady_factor(factor: np.ndarray) -> np.ndarray:
     """Of all matrices with the same cross-products, the one that rounding moves least."""
     covariance = factor.T @ factor
@@ -142,9 +148,13 @@ class Estimates:
     def factor(self) -> np.ndarray:
         return self.uncertainty.factor[:, self.place]
 
-    @property
+    @cached_property
     def dof(self) -> float:
-        return float(self.uncertainty.dof[self.place].min())
+        """The least among the coefficients that the quantities rest on."""
+        dofs = self.uncertainty.dof[self.place]
+        if dofs.min() == dofs.max():
+            return float(dofs[0])
+        return float(dofs.min(initial=dofs.max(), where=abs(self.contrast).sum(0) > 0))
 
     def _in_slabs(self, function: Callable[[np.ndarray], np.ndarray], errors: np.ndarray) -> np.ndarray:
         """A function of the quantities' errors, one quantity a row, given the coefficients' errors."""

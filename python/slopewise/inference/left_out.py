@@ -34,15 +34,24 @@ def left_out(
 
 
 def left_out_predictors(
-    family: Family, frame: ModelFrame, centred: np.ndarray, predictors: np.ndarray, inverse: np.ndarray
+    family: Family,
+    frame: ModelFrame,
+    centred: np.ndarray,
+    predictors: np.ndarray,
+    inverse: np.ndarray,
+    pulls: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's predictors after one Newton step away from it (Rad and Maleki, 2020); and its leverage."""
+    """Each row's predictors after one Newton step away from it (Rad and Maleki, 2020); and its leverage.
+
+    A row moves its own random intercept by ``pulls`` times its gradient.
+    """
     count, size = predictors.shape[1], centred.shape[1]
     gradients, curvatures = family.derivatives(frame.response, predictors)
     forms = np.empty((len(frame), count, count))
     for first, second in np.ndindex(count, count):
         block = inverse[first * size :, second * size :][:size, :size]
         forms[:, first, second] = frame.weights * np.einsum("ij,ij->i", centred @ block, centred)
+    forms += np.multiply.outer(pulls, np.eye(count))
     leverages = np.einsum("ikl,ilk->i", forms, curvatures).clip(0)
     forms *= (MOST_LEVERAGE / leverages.clip(MOST_LEVERAGE))[:, None, None]
     steps = np.linalg.solve(np.eye(count) - forms @ curvatures, forms @ gradients[..., None])

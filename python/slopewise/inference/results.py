@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from slopewise.base.deferred import Deferred
 from slopewise.base.limits import MAX_COVARIANCE
@@ -20,9 +21,10 @@ from slopewise.inference.intervals import Band, Estimates, Interval, Region, Tes
 from slopewise.inference.noise import Noise
 from slopewise.inference.novelty import Novelty
 from slopewise.inference.outside import Outside
+from slopewise.inference.random_effects import RandomEffects
 from slopewise.learners.curve_model import CurveModel
 from slopewise.learners.filling import corrections, filled_features
-from slopewise.terms.base import Contrast
+from slopewise.terms.base import Asked, Contrast, Term
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
@@ -88,7 +90,8 @@ class TermResults:
 class ResponseResults:
     """``coefficients`` has each predictor's in turn, and ``terms`` has each predictor's terms by name.
 
-    ``inverse`` is that of the penalised Gram matrix.
+    ``inverse`` is that of the penalised Gram matrix. ``random`` intercepts have ``borrowed_variances`` too,
+    from the coefficients' errors.
     """
 
     coefficients: np.ndarray
@@ -100,6 +103,8 @@ class ResponseResults:
     noise: Deferred[Noise]
     validation: Deferred[Validation]
     terms: tuple[dict[str, TermResults], ...]
+    random: RandomEffects | None
+    borrowed_variances: Deferred[np.ndarray]
 
 
 @tagged("results.linear")
@@ -148,16 +153,42 @@ class Results:
     def response_of(self, output: int) -> ResponseResults:
         return self.responses[output // self.family.n_predictors]
 
-    def slopes(self, name: str | None, at: np.ndarray | None = None) -> np.ndarray:
+    def slopes(self, name: Asked, at: np.ndarray | None = None) -> np.ndarray:
         """A term's slope for each output, one a row."""
         term, place = self.design.find(name)
-        return (term.contrast(at) @ self.coefficients[place]).T
+        slopes = term.contrast(at) @ self.coefficients[place]
+        return (self._of_levels(term.numbers)[0] if term.is_random else slopes).T
 
-    def _term(self, name: str | None, output: int) -> TermResults:
+    def _of_levels(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        effects, variances = zip(*(own.random.at(keys) for own in self.responses if own.random), strict=True)
+        return np.hstack(effects), np.hstack(variances)
+
+    def random_parts(self, source: Source, rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's random intercept in each output, and its variance."""
+        if term := self.design.random:
+            return self._of_levels(term.clusters(source, False, rows))
+        nothing = np.zeros((len(range(source.shape[0])[rows]), len(self.intercepts)))
+        return nothing, nothing
+
+    def _random_estimates(self, term: Term, output: int) -> Estimates:
+        response, predictor = self.response_of(output), output % self.family.n_predictors
+        assert response.random
+        effects, variances = (own[:, output] for own in self._of_levels(term.numbers))
+        variances = (
+            variances
+            + response.random.spread(response.borrowed_variances.get(), term.numbers, 0.0)[:, predictor]
+        )
+        maxima, unrelated = self._term(term.name, output).maxima.get, np.zeros((len(effects), 1))
+        return Estimates(effects, effects, unrelated, response.uncertainty.get(), slice(1), maxima, variances)
+
+    def _term(self, name: Asked, output: int) -> TermResults:
         predictor = output % self.family.n_predictors
         return self.response_of(output).terms[predictor][self.design.find(name)[0].name]
 
-    def estimates(self, name: str | None, output: int, contrast: Contrast | None = None) -> Estimates:
+    def check_identified(self, name: Asked, output: int) -> None:
+        self._term(name, output).identified.get()
+
+    def estimates(self, name: Asked, output: int, contrast: Contrast | None = None) -> Estimates:
         """A contrast of one term's coefficients: by default, its slope."""
         (term, features), own, response = (
             self.design.find(name),
@@ -165,16 +196,18 @@ class Results:
             self.response_of(output),
         )
         own.identified.get()
+        if term.is_random:
+            return self._random_estimates(term, output)
         place = among_unknowns(features, output % self.family.n_predictors, self.design)
         uncertainty = response.uncertainty.get()
-        known_maxima = own.maxima.get if contrast is None else None
+        known_maxima = own.maxima.get if contrast is None and term in self.design.terms else None
         contrast = term.contrast() if contrast is None else contrast
         found = Estimates.of(contrast, response.coefficients, uncertainty, place, known_maxima)
         return replace(found, is_centred=term.axis is None)
 
     def band(
         self,
-        name: str | None,
+        name: Asked,
         output: int,
         at: np.ndarray | None,
         level: float,
@@ -184,10 +217,10 @@ class Results:
         term = self.design.find(name)[0]
         estimates = self.estimates(name, output, None if at is None else term.contrast(at))
         lower, upper = estimates.limits(level, simultaneous, method)
-        return Band(term.positions if at is None else at, estimates.estimate, lower, upper)
+        return Band(term.positions if at is None else term.shown(at), estimates.estimate, lower, upper)
 
     def effect(
-        self, name: str | None, output: int, contrast: Contrast, level: float, strict: bool = True
+        self, name: Asked, output: int, contrast: Contrast, level: float, strict: bool = True
     ) -> Interval:
         """What the data can hardly tell is refused if ``strict``, and else gets a wide interval."""
         estimates = self.estimates(name, output, contrast)
@@ -197,9 +230,9 @@ class Results:
         values = estimates.estimate, *estimates.limits(level)
         return Interval(*(own.item() if len(own) == 1 else own for own in values))
 
-    def regions(self, name: str | None, output: int, level: float) -> list[Region]:
+    def regions(self, name: Asked, output: int, level: float) -> list[Region]:
         term = self.design.find(name)[0]
-        if not term.axis:
+        if not (term.curve and term.axis):
             raise ValueError(f"term {term.name!r} is not a curve, so it has no regions")
         signs = self.band(name, output, None, level, True, "se").signs
         return [
@@ -209,17 +242,19 @@ class Results:
             for start, stop in term.axis.stretches(signs)
         ]
 
-    def covariance(self, name: str | None, output: int, at: np.ndarray | None) -> np.ndarray:
+    def covariance(self, name: Asked, output: int, at: np.ndarray | None) -> np.ndarray:
         estimates = self.estimates(
             name, output, None if at is None else self.design.find(name)[0].contrast(at)
         )
         if len(estimates.estimate) > MAX_COVARIANCE:
             raise ValueError(f"a covariance is for up to {MAX_COVARIANCE:,} points; give some with at=")
         errors = estimates.contrast @ estimates.factor.T
-        return errors @ errors.T
+        return errors @ errors.T + np.diag(np.zeros(len(errors)) + estimates.unseen_variances)
 
-    def contrasts(self, output: int, differences: np.ndarray, level: float) -> Interval:
-        """Of an output's predictor, between rows whose features have these ``differences``."""
+    def contrasts(
+        self, output: int, differences: np.ndarray, sources: tuple[Source, Source], level: float
+    ) -> Interval:
+        """Of an output's predictor, between the rows of two sources whose features have these ``differences``."""
         response, predictor = self.response_of(output), output % self.family.n_predictors
         place, unseen = (
             among_unknowns(slice(0, self.design.size), predictor, self.design),
@@ -231,6 +266,15 @@ class Results:
             if blindness := self._term(term.name, output).blindness.get():
                 unseen += blindness.unseen_variances(differences[:, features], strict=False)
         found = Estimates.of(differences, response.coefficients, response.uncertainty.get(), place)
+        if random := self.design.random:
+            keys = [random.clusters(own, False) for own in sources]
+            (first, doubt), (second, other_doubt) = (
+                [own[:, output] for own in self._of_levels(each)] for each in keys
+            )
+            found = replace(
+                found, estimate=found.estimate + first - second, centre=found.centre + first - second
+            )
+            unseen += (keys[0] != keys[1]) * (doubt + other_doubt)
         found = replace(found, unseen_variances=unseen, is_centred=not any(term.axis for term, _ in moved))
         return Interval(found.estimate, *found.limits(level))
 
@@ -239,8 +283,11 @@ class Results:
         assert found
         return found
 
-    def test(self, name: str | None, output: int) -> TestResult:
-        return TestResult(*self._term(name, output).test.get())
+    def test(self, name: Asked, output: int) -> TestResult:
+        if (term := self.design.find(name)[0]) in self.design.terms:
+            return TestResult(*self._term(name, output).test.get())
+        contrast = sparse.vstack([term.contrast(), term.effect_contrast(None, None)], format="csr")
+        return self.estimates(name, output, contrast).test()
 
     @cached_property
     def _products(self) -> list[Callable[[ColumnBlock], ColumnBlock]]:
@@ -268,6 +315,8 @@ class Results:
             if self.design.with_long_gaps(surveys):
                 self._fill_gaps(total, source, rows, surveys, threads)
         total += self.intercepts
+        if self.design.random:
+            total += self.random_parts(source)[0]
         return total
 
     @serial_blas

@@ -119,6 +119,15 @@ class Sampled:
         precisions = frame.weights if self.weighs_gaps else 1
         return hat.standardised(residuals, sets) * np.sqrt(precisions / (1 - self._absorbed(fit, bool(sets))))
 
+    def _within_levels(self, frame: ModelFrame, fit: Fit, residuals: np.ndarray) -> np.ndarray:
+        """Residuals from their own levels' intercepts, scaled to the variance of the noise."""
+        assert fit.absorption
+        centred = frame.features - self.statistics.centring[: self.design.size]
+        weights = frame.weights * fit.goodness.curvature * self.weight_left
+        leverages = weights * fit.absorption.leverages(frame.clusters, centred, fit.inverse)
+        precisions = frame.weights if self.weighs_gaps else 1
+        return residuals * np.sqrt(precisions / (1 - leverages).clip(0.01))
+
     def _unseen_effect(self, fit: Fit, sets_are_left_out: bool) -> float:
         """The part of the design effect that leaving rows out does not show."""
         if not sets_are_left_out:
@@ -139,6 +148,12 @@ class Sampled:
         observed, fitted = frame.responses[:, response], (frame.features - centring) @ fit.estimate
         left_out = partial(self._left_out, frame, repeats, fit, optimism * (observed - level - fitted))
         spent = sum(fit.goodness.edf.values()) / fit.counts.rows
+        if fit.random:
+            fitted, spent = (
+                fitted + fit.random.at(frame.clusters)[0][:, 0],
+                spent + fit.random.edf / fit.counts.rows,
+            )
+            left_out = partial(self._within_levels, frame, fit, observed - level - fitted)
         values = self.family.noise(SampledFit(observed, fitted + level + frame.offsets, spent, left_out))
         worth, scale = fit.counts.effective / fit.design_effect, None
         if self.earlier and self.mixture.share > 0.5:
@@ -182,10 +197,11 @@ class Sampled:
     def profiles(self) -> dict[str, np.ndarray]:
         found = {}
         for term, place in self.design.placed:
-            if term.axis:
-                spectrum, vectors = np.linalg.eigh(self.covariance(place))
-                shapes = term.curves((vectors * np.sqrt(spectrum.clip(0))).T[-N_SHAPES:])
-                mean = term.curves(self.spread.mean[None, place])[0]
+            if curve := term.curve:
+                covariance = term.of_curve(term.of_curve(self.covariance(place)).T)
+                spectrum, vectors = np.linalg.eigh(covariance)
+                shapes = curve.curves((vectors * np.sqrt(spectrum.clip(0))).T[-N_SHAPES:])
+                mean = curve.curves(term.of_curve(self.spread.mean[None, place]))[0]
                 found[term.name] = np.array([mean, np.linalg.norm(shapes, axis=0)])
         return found
 

@@ -11,9 +11,10 @@ from slopewise.base.threads import serial_blas
 from slopewise.inference.dependence import Counts
 from slopewise.inference.finding import Finding
 from slopewise.inference.fits import Fit, SmoothedFit, UnsmoothedFit
-from slopewise.inference.intervals import Estimates, Uncertainty
+from slopewise.inference.intervals import Estimates, Uncertainty, independent_maxima
 from slopewise.inference.noise import Noise
 from slopewise.inference.outside import Specimens
+from slopewise.inference.random_effects import Absorption
 from slopewise.inference.results import ResponseResults, Results, TermResults, among_unknowns
 from slopewise.inference.sampled import Sampled
 from slopewise.inference.validation import CrossValidation
@@ -21,8 +22,10 @@ from slopewise.learners.curve_model import CurveModel
 from slopewise.learners.digest import Digest
 from slopewise.learners.filling import Filling, Trial
 from slopewise.learners.forgetting import effective_rows
+from slopewise.learners.mixed import Mixed
 from slopewise.learners.statistics import Pattern, SufficientStatistics
 from slopewise.smoothing.smoother import Smoother
+from slopewise.smoothing.variance import fitted_variance
 from slopewise.terms.base import Contrast, Term
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
@@ -41,7 +44,7 @@ class _TermSolution:
     def _is_reproduced(self) -> bool:
         """Whether other terms reproduce this one, so that only the penalties would share out their effect."""
         design = self.sampled.design
-        if len(design.terms) == 1:
+        if len(design.terms) == 1 or self.term.is_random:
             return False
         features = np.flatnonzero(~design.references)
         own = (features >= self.features.start) & (features < self.features.stop)
@@ -61,6 +64,8 @@ class _TermSolution:
         return replace(found, is_centred=self.term.axis is None)
 
     def _maxima(self) -> np.ndarray:
+        if self.term.is_random:
+            return independent_maxima(len(self.term.labels))
         return self._estimates(self.term.contrast(), self.fit.uncertainty).maxima()
 
     @cached_property
@@ -73,11 +78,13 @@ class _TermSolution:
     def _finding(self) -> Finding | None:
         return (
             Finding.of(self.term, self._tested, self.sampled.covariance(self.features))
-            if self.term.axis
+            if self.term.curve is self.term
             else None
         )
 
     def _test(self) -> tuple[float, float]:
+        if self.term.is_random and self.fit.random:
+            return self.fit.random.test
         if self.term.is_tested_jointly:
             found = self._tested.joint_test(self.fit.most_dof(self.place))
         else:
@@ -85,7 +92,7 @@ class _TermSolution:
         return found.statistic, found.p_value
 
     def results(self) -> TermResults:
-        blindness = Deferred(lambda: self.fit.blindness(self.place))
+        blindness = Deferred(lambda: self.fit.blindness(self.place) if self.term.size else None)
         return TermResults(
             Deferred(self._identified),
             Deferred(self._maxima),
@@ -112,6 +119,8 @@ class Solution:
         expanded_at: np.ndarray | None = None,
         specimens: Specimens = NO_SPECIMENS,
     ) -> None:
+        if statistics.totals is not None:
+            design = design.centred(statistics.totals[:-1] / statistics.totals[-1])
         self.statistics, self.design, self.filling, self.expanded_at = (
             statistics,
             design,
@@ -144,6 +153,10 @@ class Solution:
             self.filling.inflation(sums.tally.weight),
             earlier.heeded if earlier else 1.0,
         )
+        if mixed := learner.mixed:
+            count = len(pattern.responses)
+            each = [mixed.selected([column]) for column in range(count)] if count > 1 else [mixed]
+            return [self._mixed_fit(own, counts, fixed, threads) for own in each]
         smoother = Smoother(sums, self.design, self.statistics.centring, threads)
         return [
             SmoothedFit(
@@ -151,6 +164,18 @@ class Solution:
             )
             for column in range(len(pattern.responses))
         ]
+
+    def _mixed_fit(self, learner: Mixed, counts: Counts, fixed: Penalties, threads: int) -> Fit:
+        smoother_of = partial(
+            Smoother, design=self.design, centring=self.statistics.centring, threads=threads
+        )
+        converged, levels = self.statistics.penalties, learner.level_sums
+        variance = fitted_variance(learner.sums, levels, smoother_of, converged or fixed)
+        blocks = learner.absorbed(variance.ratio)
+        absorption, smoother = Absorption(blocks, levels, variance), smoother_of(blocks.sums)
+        return SmoothedFit(
+            blocks, blocks.sums, smoother, 0, counts, fixed, converged, self.expanded_at, absorption
+        )
 
     def cross_validation(self, response: int) -> CrossValidation:
         if not isinstance(fit := self.fits[response], SmoothedFit):
@@ -181,6 +206,14 @@ class Solution:
             noise=Deferred(noise),
             validation=Deferred(lambda: folds().validation),
             terms=terms,
+            random=fit.random,
+            borrowed_variances=Deferred(
+                lambda: (
+                    fit.absorption.borrowed_variances(fit.uncertainty.factor)
+                    if fit.absorption
+                    else np.empty(0)
+                )
+            ),
         )
 
     @cached_property

@@ -21,7 +21,7 @@ from slopewise.learners.clusters import Clusters
 from slopewise.learners.sums import Sums, working_columns
 from slopewise.smoothing.equations import Response
 from slopewise.smoothing.iteration import Refits
-from slopewise.smoothing.smoother import Smoother
+from slopewise.smoothing.smoother import PenalisedSystem, Smoother
 
 AMPLE = 30  # independent rows for each choice, among which it flatters the error by under 2%
 N_CHOICES = 3  # that a plain penalty amounts to. An adapted prior has up to one a degree of freedom.
@@ -159,11 +159,36 @@ class CrossValidation:
             else found
         )
 
+    # Random intercepts
+
+    def _of_new_levels(self) -> Validation:
+        """Each sampled row is predicted by the fit without its level's block, as a new level's would be."""
+        fit, frame = self.fit, self._frame
+        assert fit.absorption
+        assert self.design.random
+        blocks = fit.absorption.blocks
+        folds.refuse_too_few(len(keys := blocks.live_keys), "groups")
+        moves = blocks.ways[0].moves(
+            PenalisedSystem(fit.smoother, fit.penalties).centre(fit.response.cross, 0)
+        )
+        places, predictors = (
+            np.searchsorted(keys, blocks.keys_of(frame.clusters)),
+            self._predictors(slice(None), fit.estimate),
+        )
+        for place in np.unique(places):
+            predictors[places == place] = self._predictors(places == place, fit.estimate - moves[place])
+        found = self.family.scores(frame.response, predictors, frame.weights, np.zeros_like(predictors))
+        return replace(
+            found, method=f"{len(keys)} folds of whole levels of {self.design.random.name}, each as if new"
+        )
+
     # Answers
 
     @cached_property
     @serial_blas
     def validation(self) -> Validation:
+        if self.fit.absorption:
+            return self._of_new_levels()
         return self._of_sums() if self.family.is_least_squares else self._of_sample()
 
     @serial_blas
@@ -172,6 +197,8 @@ class CrossValidation:
 
         That flatters all fits alike, and tells them apart more steadily than folds do.
         """
+        if self.fit.absorption:
+            return self.validation.error
         frame, fitted = self._frame, self._predictors(slice(None), self.fit.estimate)
         if self.family.has_link:
             centred = frame.features - self.centring[:-1]
@@ -187,7 +214,7 @@ class CrossValidation:
     def optimism(self) -> float:
         """The factor by which residuals that are left out under chosen penalties understate new errors."""
         is_flexible = sum(self.fit.goodness.edf.values()) > FLEXIBLE * self.dependence.n_rows
-        if not (self.chooses_anew and (is_flexible or self.adapts)):
+        if self.fit.absorption or not (self.chooses_anew and (is_flexible or self.adapts)):
             return 1.0
         if not are_enough(self.dependence.ways[0].clusters.count):
             return 1.0  # folds would be left with too little

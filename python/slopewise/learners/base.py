@@ -1,28 +1,39 @@
 """What every learner supplies, and what it is given. Nothing outside a learner asks which kind it is."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from slopewise import _core
 from slopewise.data.frame import FrameColumns, ModelFrame, Survey
 from slopewise.families.base import Family, Tally
+from slopewise.families.expansion import BlockSums, Expanded
 from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.sums import Shift, Sums, indices
 
-# For some blocks of rows: their cross-products, and a row for each with its tally, and with its support.
-BlockSums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
+if TYPE_CHECKING:
+    from slopewise.learners.mixed import Mixed
 
 
 class Expansion(NamedTuple):
     """Where a loss is replaced by its quadratic expansion: one point for every ``rows_each`` rows.
 
     A point is the coefficients, the loss's scale, and the effective number of rows. Squared loss needs none.
+    Random intercepts are at their modes there, for this ``ratio`` of the dispersion to their variance.
     """
 
     points: np.ndarray = np.empty(0)
     rows_each: int = 2**31
+    ratio: float = np.inf
+
+
+class Start(NamedTuple):
+    """A fit to the rows so far, with its loss's scale, and the penalty that keeps the next steps stable."""
+
+    coefficients: np.ndarray
+    scale: float
+    ridge: np.ndarray
+    ratio: float = np.inf
 
 
 class Batch(NamedTuple):
@@ -31,6 +42,7 @@ class Batch(NamedTuple):
     The first ``n_clustered`` belong to the clusters that they name. The rest are serial: neighbours may be
     correlated. ``ahead`` more rows are known to follow. ``keys`` stand in for the frame's clusters.
     The rows may have been ``summed`` already, between the edges of a learner that was ``made_ready``.
+    Random intercepts add ``effects`` to their predictors.
     """
 
     frame: ModelFrame
@@ -41,6 +53,7 @@ class Batch(NamedTuple):
     around: Expansion = Expansion()
     keys: np.ndarray | None = None
     summed: BlockSums | None = None
+    effects: np.ndarray | None = None
 
     @property
     def packed(self) -> tuple[np.ndarray, np.ndarray, int]:
@@ -49,8 +62,16 @@ class Batch(NamedTuple):
 
     def block_sums(self, family: Family, order: np.ndarray, edges: np.ndarray) -> BlockSums:
         """Of the rows ``order[edges[b]:edges[b + 1]]`` for each block b."""
-        return _core.block_moments(
-            self.packed, family.loss, self.around, indices(order), indices(edges), self.threads
+        return family.block_moments(self._expanded, indices(order), indices(edges))
+
+    def level_sums(self, family: Family, levels: np.ndarray, n_levels: int) -> np.ndarray:
+        return family.level_moments(self._expanded, indices(levels), n_levels)
+
+    @property
+    def _expanded(self) -> Expanded:
+        around = self.around
+        return Expanded(
+            self.frame, self.centring, around.points, around.rows_each, self.effects, self.threads
         )
 
     def total(self, family: Family) -> Sums:
@@ -134,6 +155,20 @@ class Learner(Protocol):
     @property
     def running_fit(self) -> tuple[np.ndarray, np.ndarray] | None:
         """If rows are expanded wherever a running estimate stands: that point, and its ridge."""
+        return None
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether it expands later rows around a fit of its own."""
+        return False
+
+    def steered(self, start: Start) -> Self:
+        """With that fit set anew."""
+        return self
+
+    @property
+    def mixed(self) -> "Mixed | None":
+        """Itself, if it has random intercepts, which its ``sums`` and ``ways`` know nothing of."""
         return None
 
     def replicas_of(self, column: int) -> Replicas | None:

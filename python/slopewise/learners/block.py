@@ -1,5 +1,6 @@
 """The sums of one block of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from slopewise.base.schema import tagged
 from slopewise.families.base import Tally
-from slopewise.learners.base import BlockSums
+from slopewise.families.expansion import BlockSums
 from slopewise.learners.forgetting import forgetting_factor
 
 
@@ -90,15 +91,21 @@ class Block:
         counts = self.weight, self.curvature, self.squared_curvature, self.n_rows, self.stamp, self.strayed
         return type(self)(matrix, self.support if support is None else support, *counts)
 
-    def mapped(self, whole: np.ndarray, feeds: np.ndarray) -> Self:
-        """With working rows multiplied by ``whole``. ``feeds`` says which features make up each new one."""
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray], feeds: np.ndarray) -> Self:
+        """With its matrix changed to other features. ``feeds`` says which features make up each new one."""
         count, features, responses = (
             self.support[:1],
             self.support[1 : 1 + len(feeds)],
             self.support[1 + len(feeds) :],
         )
-        support = np.concatenate([count, (features[:, None] * feeds).max(0), responses])
-        return self.with_matrix(whole.T @ self.matrix @ whole, support)
+        support = np.concatenate(
+            [
+                count,
+                np.maximum.reduce(np.broadcast_to(features[:, None], feeds.shape), initial=0, where=feeds),
+                responses,
+            ]
+        )
+        return self.with_matrix(change(self.matrix), support)
 
     def selected(self, columns: np.ndarray) -> Self:
         """With only these features and responses."""

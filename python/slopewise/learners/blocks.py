@@ -11,13 +11,14 @@ from slopewise import _core
 from slopewise.base.schema import tagged
 from slopewise.data.frame import FrameColumns, ModelFrame, refusal, surveys_of
 from slopewise.families.base import Family, Tally
+from slopewise.families.expansion import BlockSums
 from slopewise.learners import coarsening, pooling
-from slopewise.learners.base import Batch, BlockSums, Fused, Learner
+from slopewise.learners.base import Batch, Fused, Learner
 from slopewise.learners.block import Block
 from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.forgetting import faded, forgetting_factor, longest_run
 from slopewise.learners.stand_ins import StandIns
-from slopewise.learners.sums import Shift, Sums, indices, working_columns, working_map
+from slopewise.learners.sums import Shift, Sums, congruence, indices, working_columns, working_map
 
 FEWEST_AT_HOME = 0.4  # a share; to make up for less would mostly amplify noise
 
@@ -31,7 +32,7 @@ def most_blocks(n_unknowns: int) -> int:
 @dataclass(frozen=True, eq=False)
 class Blocks(Learner):
     """``serial`` blocks hold up to ``span`` consecutive rows. ``keyed`` ones hold a cluster each, until there
-    are too many; then they are ``folded``, and a cluster's bucket is its number modulo that of the blocks.
+    are too many; then they are ``folded``, and a cluster's bucket is its number modulo ``n_buckets``.
 
     Blocks that were saved without their rows are ``coarsened``: some were joined, and ``homes`` then says
     which bucket's block another bucket's rows go to. Some were halved.
@@ -48,6 +49,7 @@ class Blocks(Learner):
     tally: np.ndarray = field(default_factory=lambda: np.array(Tally()))
     coarsened: bool = False
     homes: dict[int, int] = field(default_factory=dict)
+    n_buckets: int = 128
 
     @property
     def _n_unknowns(self) -> int:
@@ -64,11 +66,21 @@ class Blocks(Learner):
             keyed[key] = keyed[key].joined(block, self.halflife) if key in keyed else block
         return keyed
 
-    def _in_buckets(self) -> Self:
-        if self.folded:
+    def _in_buckets(self, most: int = 128) -> Self:
+        """Buckets can be joined as a model widens, but never parted again."""
+        count = min(self._most, self.n_buckets, most)
+        if self.folded and count == self.n_buckets:
             return self
-        buckets = ((key % self._most, block) for key, block in self.keyed.items())
-        return replace(self, keyed=self._gathered({}, buckets), folded=True)
+        buckets = ((key % count, block) for key, block in self.keyed.items())
+        homes = {
+            bucket % count: home % count for bucket, home in self.homes.items() if count == self.n_buckets
+        }
+        keyed = replace(self, homes=homes)._gathered({}, buckets)
+        return replace(self, keyed=keyed, folded=True, homes=homes, n_buckets=count)
+
+    def keys_of(self, clusters: np.ndarray) -> np.ndarray:
+        keys = clusters.astype(np.int64)
+        return keys % self.n_buckets if self.folded else keys
 
     def _regrouped(self, blocks: Iterable[Block], span: int) -> list[Block]:
         joined: list[Block] = []
@@ -112,10 +124,10 @@ class Blocks(Learner):
         order, keys, edges = np.arange(n_rows), np.empty(0, int), blocks._serial_edges(n_clustered, n_rows)
         if n_clustered:
             keys = (batch.frame.clusters if batch.keys is None else batch.keys)[:n_clustered].astype(np.int64)
-            if not self.folded and len(np.union1d(keys, list(self.keyed))) > self._most:
+            if self.folded or len(np.union1d(keys, list(self.keyed))) > self._most:
                 blocks = blocks._in_buckets()
             if blocks.folded:
-                keys = (keys % self._most).astype(np.uint8)  # bytes sort by counting
+                keys = blocks.keys_of(keys).astype(np.uint8)  # bytes sort by counting
             order[:n_clustered] = np.argsort(keys, kind="stable")
             keys, starts = np.unique(keys[order[:n_clustered]], return_index=True)
             edges = np.concatenate([starts, edges])
@@ -155,29 +167,39 @@ class Blocks(Learner):
             if self.halflife
             else self.tally
         )
-        fixed, saved = (self.family, self.n_features, self.halflife), (self.coarsened, self.homes)
+        fixed = self.family, self.n_features, self.halflife
         counts = self.seen + n_rows, sums[1].sum(0) + tally
-        return type(self)(*fixed, tuple(serial), keyed, self.span, self.folded, *counts, *saved)
+        return type(self)(
+            *fixed,
+            tuple(serial),
+            keyed,
+            self.span,
+            self.folded,
+            *counts,
+            self.coarsened,
+            self.homes,
+            self.n_buckets,
+        )
 
     def merged(self, other: Self) -> Self:
         first, second = self, other
         if self.folded or other.folded or len(self.keyed | other.keyed) > self._most:
-            first, second = self._in_buckets(), other._in_buckets()
+            first, second = self._in_buckets(other.n_buckets), other._in_buckets(self.n_buckets)
         span = max(self.span, other.span)
         their_homes = {
-            bucket: self.homes.get(home, home)
-            for bucket, home in other.homes.items()
+            bucket: first.homes.get(home, home)
+            for bucket, home in second.homes.items()
             if bucket not in first.keyed
         }
         both = replace(
             first,
             serial=tuple(self._regrouped(self.serial + other.serial, span)),
-            keyed=self._gathered(first.keyed, second.keyed.items()),
+            keyed=first._gathered(first.keyed, second.keyed.items()),
             span=span,
             seen=self.seen + other.seen,
             tally=self.tally + other.tally,
             coarsened=self.coarsened or other.coarsened,
-            homes=their_homes | self.homes,
+            homes=their_homes | first.homes,
         )
         return both._with_room(0)
 
@@ -187,8 +209,8 @@ class Blocks(Learner):
 
     def mapped(self, matrix: np.ndarray) -> Self:
         whole = working_map(matrix, self.family, len(self._all[0].matrix) - self._n_unknowns)
-        feeds = abs(matrix) > 1e-9
-        mapped = self._each(lambda block: block.mapped(whole, feeds))
+        change, feeds = congruence(whole), abs(matrix) > 1e-9
+        mapped = self._each(lambda block: block.mapped(change, feeds))
         return replace(mapped, n_features=matrix.shape[1])
 
     def discounted(self, factor: float) -> Self:
@@ -201,6 +223,19 @@ class Blocks(Learner):
     def selected(self, responses: list[int]) -> Self:
         columns = working_columns(self._n_unknowns, responses)
         return self._each(lambda block: block.selected(columns))
+
+    def less(self, clusters: np.ndarray, rows: np.ndarray, tally: Tally) -> Self:
+        """Without the cross-products of some rows, of shape (n, n_each, size), that belong to these clusters."""
+        keys, keyed = self.keys_of(clusters), {}
+        for key, block in self.keyed.items():
+            own, block = rows[keys == key].reshape(-1, rows.shape[2]), block.at(self.seen, self.halflife)
+            keyed[key] = block.with_matrix(block.matrix - own.T @ own)
+        return replace(self, keyed=keyed, tally=np.array(tally))
+
+    @property
+    def live_keys(self) -> np.ndarray:
+        """Those of the keyed blocks that are among its ``ways``' clusters, in their order."""
+        return np.array([key for key in sorted(self.keyed) if self.keyed[key].weight > 0])
 
     @cached_property
     def _all(self) -> list[Block]:

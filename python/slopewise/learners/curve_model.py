@@ -1,23 +1,24 @@
 """The mean and covariance of a term's curves, bin by bin, and what they say of the unread bins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import linalg
 
 from slopewise import _core
 from slopewise.base.schema import tagged
+from slopewise.terms.bins import Completion
 
 NUGGET = 0.02  # the least share of a bin's variance that smoothing leaves to noise
 STEPS_FROM_COMPLETE = 2
+N_DRAWS = 16  # each of which is also taken with its sign turned
 
 
-class Completion(NamedTuple):
-    """Curves with each unread bin's expectation, and the variance left in their products with some slopes.
-
-    ``covariance`` is the sum of their conditional covariances.
-    """
+class Conditioned(NamedTuple):
+    """A ``Completion``, with the sum of the curves' conditional covariances."""
 
     curves: np.ndarray
     variances: np.ndarray
@@ -72,6 +73,21 @@ class CurveModel:
         return (inverse + inverse.T) / 2
 
     def completed(self, curves: np.ndarray, slopes: np.ndarray, threads: int) -> Completion:
+        return Completion(*self.conditioned(curves, slopes, threads)[:2])
+
+    def draws(self, curves: np.ndarray, threads: int) -> Iterator[np.ndarray]:
+        """The same for every call. Their covariance is exact in the leading principal components."""
+        spectrum, vectors = np.linalg.eigh(self.covariance)
+        vectors *= np.sign(vectors[abs(vectors).argmax(0), np.arange(len(vectors))])
+        signs = linalg.hadamard(N_DRAWS)[:, np.arange(len(spectrum)) % N_DRAWS]
+        nothing = np.zeros((len(self.mean), 1))
+        expected = self.completed(curves, nothing, threads).curves
+        for whole in self.mean + signs * np.sqrt(spectrum.clip(0)) @ vectors.T:
+            unforeseen = whole - self.completed(0 * curves + whole, nothing, threads).curves
+            yield expected + unforeseen
+            yield expected - unforeseen
+
+    def conditioned(self, curves: np.ndarray, slopes: np.ndarray, threads: int) -> Conditioned:
         """Each curve is solved in its unread bins or in its read ones, whichever are fewer."""
         unread, covariance = np.isnan(curves), self._definite
         centred, n_unread = np.where(unread, 0, curves - self.mean), unread.sum(1)
@@ -79,10 +95,10 @@ class CurveModel:
 
         def solved(
             matrix: np.ndarray, chosen: np.ndarray, values: np.ndarray, vectors: np.ndarray
-        ) -> Completion:
+        ) -> Conditioned:
             forms = np.empty((len(values), slopes.shape[1]))
             inverses = _core.solve_subsets(matrix, chosen, values, vectors.T.copy(), forms, threads)
-            return Completion(values, forms, inverses)
+            return Conditioned(values, forms, inverses)
 
         is_sparse = 2 * n_unread > len(self.mean)
         if len(rows := np.flatnonzero((n_unread > 0) & ~is_sparse)):
@@ -95,7 +111,7 @@ class CurveModel:
             centred[rows] = np.where(unread[rows], found.curves @ covariance, centred[rows])
             variances[rows] = np.einsum("ij,ij->j", slopes, covariance @ slopes) - found.variances
             total += len(rows) * covariance - covariance @ found.covariance @ covariance
-        return Completion(centred + self.mean, variances.clip(0), total)
+        return Conditioned(centred + self.mean, variances.clip(0), total)
 
 
 def _smoothed(covariance: np.ndarray) -> np.ndarray:
@@ -142,7 +158,7 @@ def learned(earlier: CurveModel | None, curves: np.ndarray, threads: int) -> Cur
             min(5 / np.mean(~np.isnan(curves)), 30)
         )  # each goes about as far as the share that is read
     for _ in range(n_steps):
-        filled, _, unseen = current.completed(curves, np.zeros((size, 1)), threads)
+        filled, _, unseen = current.conditioned(curves, np.zeros((size, 1)), threads)
         model = with_earlier(CurveModel.of(filled, len(curves), unseen))
         current = model.steadied()
     return model

@@ -15,7 +15,7 @@ from slopewise.base.schema import tagged
 from slopewise.data.frame import ModelFrame, Slab, Survey
 from slopewise.data.sources import Source
 from slopewise.learners.curve_model import CurveModel, learned
-from slopewise.terms.bins import Bins
+from slopewise.terms.base import Term
 from slopewise.terms.design import Design
 
 BATCH = 4_000
@@ -30,23 +30,31 @@ class Trial(NamedTuple):
     variances: np.ndarray
 
 
-def _binned_terms(design: Design) -> Iterator[tuple[str, slice, Bins, slice]]:
-    """Each term that has bins, with its features, and its bins' place from the end of a waiting row."""
-    terms = [(term.name, place, term.bins) for term, place in design.placed if term.bins]
-    start = -sum(len(bins) for *_, bins in terms)
-    for name, place, bins in terms:
-        yield name, place, bins, slice(start, start + len(bins) or None)
-        start += len(bins)
+@tagged("filling.weighing")
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    """A term as a trial had it, with its coefficients over each output's σ."""
+
+    term: Term
+    coefficients: np.ndarray
+
+
+def _binned_terms(design: Design) -> Iterator[tuple[Term, slice, slice]]:
+    """Each term that has bins, with its features, and its readings' place from the end of a waiting row."""
+    terms = [(term, place) for term, place in design.placed if term.bins]
+    start = -sum(term.n_binned for term, _ in terms)
+    for term, place in terms:
+        yield term, place, slice(start, start + term.n_binned or None)
+        start += term.n_binned
 
 
 def with_bins(frame: ModelFrame, design: Design, source: Source, slab: Slab, threads: int) -> ModelFrame:
     """The rows as they wait: their bins' readings come last, and unread bins add nothing to features."""
     all_bins = []
-    for term, place in design.placed:
-        if term.bins:
-            readings, interpolated = term.binned(source, slab, threads)
-            frame.features[:, place] -= interpolated @ term.bins.to_features
-            all_bins.append(readings)
+    for term, place, _ in _binned_terms(design):
+        readings, interpolated = term.binned(source, slab, threads)
+        frame.features[:, place] -= interpolated
+        all_bins.append(readings)
     return frame.beside(np.hstack(all_bins))
 
 
@@ -66,13 +74,10 @@ def corrections(
     """For each term with long gaps: its features, what filling adds to interpolated ones, and β′Vβ."""
     source, slab, surveys = read
     for term, place in design.with_long_gaps(surveys):
-        assert term.bins
         readings, interpolated = term.binned(source, slab, threads)
-        slopes = term.bins.to_features @ (
-            np.zeros((term.size, 1)) if coefficients is None else coefficients[place]
-        )
-        filled, variances, _ = models()[term.name].completed(readings, slopes, threads)
-        yield place, np.where(np.isnan(readings), filled - interpolated, 0) @ term.bins.to_features, variances
+        own = np.zeros((term.size, 1)) if coefficients is None else coefficients[place]
+        added, variances = term.filled(readings, models()[term.name], own, threads)
+        yield place, added - interpolated, variances
 
 
 def filled_features(
@@ -92,7 +97,7 @@ def filled_features(
 @tagged("filling")
 @dataclass(frozen=True, eq=False)
 class Filling:
-    """What a stream has learned for its gaps: a model of each term's curves, and its slopes by bin over σ.
+    """What a stream has learned for its gaps: a model of each term's curves, and its ``slopes``.
 
     Those are from row ``weighed_at``. So many curves have had so many readings filled, and ``has_weights``
     says whether rows came with weights of their own. Of the ``weight`` of the rows that waited, the part
@@ -100,7 +105,7 @@ class Filling:
     """
 
     models: dict[str, CurveModel] = field(default_factory=dict)
-    slopes: dict[str, np.ndarray] = field(default_factory=dict)
+    slopes: dict[str, Weighing] = field(default_factory=dict)
     weighed_at: int = 0
     n_curves: int = 0
     n_readings: int = 0
@@ -139,38 +144,37 @@ class Filling:
         """
         return 1 + 1.5 * self.doubted_weight / max(weight, self.weight)
 
-    def _model(
-        self, name: str, bins: Bins, features: np.ndarray, fewest_binned: int = 1
-    ) -> CurveModel | None:
+    def _model(self, term: Term, features: np.ndarray, fewest_binned: int = 1) -> CurveModel | None:
         """The one that is known, unless these features of earlier rows tell more."""
-        known = self.models.get(name)
+        known = self.models.get(term.name)
+        assert term.bins
         if known and 0 < known.n_binned < fewest_binned and len(features) >= fewest_binned:
             known = None  # less the model from the features, it would be those few rows
         if len(features) and (not known or (not known.n_binned and known.n_rows < len(features))):
-            return CurveModel.of_features(features, bins.from_features)
+            return CurveModel.of_features(term.of_curve(features), term.bins.from_features)
         return known
 
     def lasting(self, design: Design, sample: ModelFrame) -> Self:
         """With a model of every term's curves, that gives no row away."""
         found = {
-            name: self._model(name, bins, sample.features[:, place], FEWEST_SAVED_ROWS)
-            for name, place, bins, _ in _binned_terms(design)
+            term.name: self._model(term, sample.features[:, place], FEWEST_SAVED_ROWS)
+            for term, place, _ in _binned_terms(design)
         }
         return replace(self, models={name: model for name, model in found.items() if model})
 
     def check(self, rows: ModelFrame, design: Design, n_rows: int) -> None:
         """Refuses a stream's first rows ``with_bins``, if it is unclear what their gaps mean."""
-        for name, _, _, own in _binned_terms(design):
-            if name not in self.models or self.models[name].n_binned < BATCH / 10:
-                design.find(name)[0].check_gaps(rows.packed[:, own], n_rows if len(rows) < 100 else len(rows))
+        for term, _, own in _binned_terms(design):
+            if term.name not in self.models or self.models[term.name].n_binned < BATCH / 10:
+                term.check_gaps(rows.packed[:, own], n_rows if len(rows) < 100 else len(rows))
 
     def _weights(
         self, models: dict[str, CurveModel], curves: dict[str, np.ndarray], threads: int
     ) -> np.ndarray | float:
         shares = [
-            model.completed(curves[name], self.slopes[name], threads).variances.mean(1)
-            for name, model in models.items()
-            if name in self.slopes
+            own.term.filled(curves[name], models[name], own.coefficients, threads)[1].mean(1)
+            for name, own in self.slopes.items()
+            if name in models
         ]
         return 1 / (1 + sum(shares))
 
@@ -187,16 +191,16 @@ class Filling:
         ``tried`` gives the fit to the earlier rows and some more, unless rows are not to be weighed.
         """
         terms = list(_binned_terms(design))
-        frame = rows.with_responses(range(rows.n_responses + terms[0][3].start))
+        frame = rows.with_responses(range(rows.n_responses + terms[0][2].start))
         known, models, curves = dict(self.models), {}, {}
-        for name, place, bins, own in terms:
-            if (unread := np.isnan(readings := rows.packed[:, own])).any():
-                known[name] = learned(
-                    self._model(name, bins, earlier[1].features[:, place]), readings, threads
-                )
+        for term, place, own in terms:
+            if np.isnan(readings := rows.packed[:, own]).any():
+                name, before = term.name, self._model(term, earlier[1].features[:, place])
+                known[name] = learned(before, readings[:, : len(term.bins or ())], threads)
                 models[name], curves[name] = known[name].steadied(), readings
-                filled = models[name].completed(readings, np.zeros((len(bins), 1)), threads).curves
-                frame.features[:, place] += np.where(unread, filled, 0) @ bins.to_features
+                frame.features[:, place] += term.filled(
+                    readings, models[name], np.zeros((term.size, 1)), threads
+                )[0]
         n_rows, given = earlier[0] + len(rows), frame.weights.copy()
         filling = replace(self, models=known)
         frame.weights[:] = given * filling._weights(models, curves, threads)
@@ -207,8 +211,8 @@ class Filling:
             # The variance is a weighted mean, of which σ² is the share that the weights have on average.
             noise = np.sqrt(trial.variances * frame.weights.sum() / given.sum()).clip(1e-300)
             slopes = {
-                name: bins.to_features @ trial.coefficients[place] / noise
-                for name, place, bins, _ in _binned_terms(trial.design)
+                term.name: Weighing(term, trial.coefficients[place] / noise)
+                for term, place, _ in _binned_terms(trial.design)
             }
             filling = replace(filling, slopes=slopes, weighed_at=n_rows)
             frame.weights[:] = given * filling._weights(models, curves, threads)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family, Tally
-from slopewise.learners.base import Batch, Expansion, Learner, Replicas
+from slopewise.learners.base import Batch, Expansion, Learner, Replicas, Start
 from slopewise.learners.clusters import Centre, Clusters
 from slopewise.learners.coarsening import secret
 from slopewise.learners.forgetting import forgetting_factor, longest_run
@@ -20,6 +20,9 @@ from slopewise.learners.sums import Shift, Sums, indices, kish_count, working_co
 
 TILE = 250
 BUCKETS = 1_024
+# How far a step may move a predictor, in log-odds or log-counts or else in median residuals, before its rows
+# are solved exactly. A function of time is learned from a tile or two, whose errors would never average out.
+REACH, REACH_IN_TIME = 2.0, 0.1
 
 
 def tile_rows(halflife: float | None) -> int:
@@ -37,14 +40,6 @@ def cluster_weights(weights: np.ndarray, batch: Batch, halflife: float | None = 
 def rounded_up(largest: float) -> float:
     """The next odd power of √2: it serves as well as the largest response, and rounds to itself."""
     return float(2 ** (np.ceil(np.log2(largest) - 0.5 - 1e-9) + 0.5)) if largest > 0 else 0.0
-
-
-class Start(NamedTuple):
-    """A fit to the first rows, with its loss's scale, and the penalty that keeps the next steps stable."""
-
-    coefficients: np.ndarray
-    scale: float
-    ridge: np.ndarray
 
 
 @tagged("learner.newton")
@@ -67,6 +62,7 @@ class Newton(Learner):
     blocks: Learner
     has_bootstrap: bool
     seen: int = 0
+    reach: float = REACH
 
     @classmethod
     def empty(
@@ -105,7 +101,7 @@ class Newton(Learner):
         state = self.matrix.copy(), self.point.copy(), self.replicas.copy(), self.tally.copy()
         tile = tile_rows(self.halflife) if self.seen else n_rows
         blocks, edges = self.blocks.made_ready(batch)
-        pace = tile, forgetting_factor(self.halflife), indices(edges)
+        pace = tile, forgetting_factor(self.halflife), indices(edges), self.reach
         trail, summed = _core.newton_advance(
             state, batch.packed, self.family.loss, self.ridge, pace, self.seed, batch.threads
         )
@@ -114,7 +110,7 @@ class Newton(Learner):
         )
         weights = cluster_weights(self.weights, batch, self.halflife)
         fixed = self.family, self.halflife, self.seed, self.ridge
-        return type(self)(*fixed, *state, weights, blocks, self.has_bootstrap, self.seen + n_rows)
+        return type(self)(*fixed, *state, weights, blocks, self.has_bootstrap, self.seen + n_rows, self.reach)
 
     @property
     def _estimates(self) -> np.ndarray:
@@ -131,7 +127,8 @@ class Newton(Learner):
         return replace(self, point=point, replicas=np.concatenate(scores), matrix=matrix)
 
     def mapped(self, matrix: np.ndarray) -> Self:
-        """Under squared loss, any ``matrix``; otherwise one that only makes room for new features."""
+        """Under squared loss, any ``matrix``; otherwise one that only makes room for new features, or
+        else it has to be ``steered``."""
         own = working_map(matrix, self.family)
         whole = working_map(matrix, self.family, len(self._estimates))
         moved = self._with(self._estimates @ own, own.T @ self._scores, whole.T @ self.matrix @ whole)
@@ -176,6 +173,13 @@ class Newton(Learner):
     @property
     def running_fit(self) -> tuple[np.ndarray, np.ndarray] | None:
         return None if self.family.is_least_squares else (self.point, self.ridge)
+
+    @property
+    def is_steered(self) -> bool:
+        return not self.family.is_least_squares
+
+    def steered(self, start: Start) -> Self:
+        return replace(self, point=np.r_[start.coefficients, self.point[-2:]], ridge=start.ridge)
 
     def replicas_of(self, column: int) -> Replicas | None:
         if not self.has_bootstrap:

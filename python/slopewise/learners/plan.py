@@ -126,6 +126,10 @@ class Plan(Protocol[Kept]):
         """Mends statistics that later rows have outgrown: at each check, and before an answer."""
         return None
 
+    def steer(self, stream: "Stream[Kept]", threads: int) -> None:
+        """Mends statistics whose penalised terms have changed their bases, before they learn more."""
+        return None
+
     def reconcile(self, first: "Stream[Kept]", second: "Stream[Kept]", threads: int) -> None:
         """May refine one of two streams that are to be merged, which otherwise meet in the coarser basis."""
         return None

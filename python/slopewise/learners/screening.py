@@ -29,6 +29,8 @@ def centring_of(frame: ModelFrame, design: Design, family: Family) -> np.ndarray
     if design.intercept:
         features[1:] = _typical(_thinned(frame.features)[:, 1:])
         features[design.indicators] = 0
+        if family.is_relative:  # predictions are then for the mean row
+            features[1:] += frame.shares @ (frame.features - features)[:, 1:]
         if not family.has_link:
             responses = _typical(_thinned(frame.responses, 1024))
     return np.concatenate([features, responses])
@@ -37,5 +39,5 @@ def centring_of(frame: ModelFrame, design: Design, family: Family) -> np.ndarray
 def curves_vary(frame: ModelFrame, design: Design) -> bool:
     """Whether every curve keeps changing in the later half of the rows, as a live sensor's would."""
     late = frame.features[len(frame) // 2 :]
-    places = [place for term, place in design.placed if term.axis]
+    places = [place for term, place in design.placed if term.curve]
     return all((late[1:, place] != late[:-1, place]).any(1).mean() > 0.1 for place in places)

@@ -23,6 +23,7 @@ class Shortcut:
         spare.make_ordinary()
         spare.features[:, 0] = design.intercept
         self.features, self.response = buffer.room.features[:, 1:], buffer.room.response
+        self.growing = [term for term in design.terms if term.has_range]
         self.projector = design.terms[0].projector_of(n_columns) if len(design.terms) == 1 else None
 
     def take(self, X: np.ndarray, responses: np.ndarray | list[float], ranges: Ranges) -> bool:
@@ -35,7 +36,10 @@ class Shortcut:
             if self.projector:
                 surveys = _core.fill_frame(self.features[start:stop], [(X, self.projector)], 1, True)
             else:
-                blocks = self.design.term_blocks(ArraySource(X, mixed=True), Slab(slice(0, len(X))), 1)
+                source, slab = ArraySource(X, mixed=True), Slab(slice(0, len(X)))
+                if any(term.widened(source, slab) is not term for term in self.growing):
+                    return False
+                blocks = self.design.term_blocks(source, slab, 1)
                 if any(block.survey and block.survey.gappy for block in blocks):
                     return False
                 surveys = _core.fill_frame(self.features[start:stop], blocks, 1, True)

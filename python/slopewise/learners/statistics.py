@@ -11,11 +11,12 @@ from slopewise.base.schema import tagged
 from slopewise.data.frame import FrameColumns, ModelFrame, Survey
 from slopewise.families.base import Family
 from slopewise.families.gaussian import Gaussian
-from slopewise.learners.base import Batch, Expansion, Learner
+from slopewise.learners.base import Batch, Expansion, Learner, Start
 from slopewise.learners.blocks import Blocks
 from slopewise.learners.clusters import Centre
 from slopewise.learners.crossed import Crossed
 from slopewise.learners.digest import Digest
+from slopewise.learners.forgetting import faded, forgetting_factor
 from slopewise.learners.order import Order
 from slopewise.learners.plan import Statistics, merged_if_both
 from slopewise.learners.reservoir import Reservoir
@@ -89,7 +90,8 @@ class SufficientStatistics(Statistics):
     ``earlier`` stands for the sample of rows that a model file left out. ``penalties`` are those that an
     iterated fit converged with. Rows that are sorted by their response are dealt to blocks at random, and
     are summed in their own order too, in ``sorted_rows``. The first ``unsampled`` rows are not sampled.
-    ``events`` are what the family counts, unless the first rows went uncounted.
+    ``events`` are what the family counts, unless the first rows went uncounted. If a term needs the
+    features' means, ``totals`` has their weighted sums, and then the sum of the weights.
     """
 
     family: Family
@@ -105,6 +107,7 @@ class SufficientStatistics(Statistics):
     sorted_rows: Blocks | None = None
     unsampled: int = 0
     events: np.ndarray | None = None
+    totals: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -147,6 +150,9 @@ class SufficientStatistics(Statistics):
             missing, labels = gaps, [column.tobytes() for column in gaps.T]
             patterns = tuple(part for pattern in patterns for part in pattern.split(labels))
         fed = self._with(tuple(pattern.updated(batch, missing) for pattern in patterns), sample, sorted_rows)
+        if self.totals is not None:
+            weights, left = faded(frame, self.halflife).weights, forgetting_factor(self.halflife, len(frame))
+            fed = replace(fed, totals=left * self.totals + np.append(weights @ frame.features, weights.sum()))
         events = self.family.events(frame.responses)
         if events is None or (self.events is None and self.n_rows):
             return fed
@@ -166,11 +172,12 @@ class SufficientStatistics(Statistics):
             sorted_rows,
             self.unsampled,
             self.events,
+            self.totals,
         )
 
     @property
     def fuses(self) -> bool:
-        is_serial = self.clustering.only_runs and not self.order
+        is_serial = self.clustering.only_runs and not self.order and self.totals is None
         return is_serial and len(self.patterns) == 1 and self.patterns[0].learner.fuses
 
     def fused(self, columns: FrameColumns, threads: int, ahead: int) -> tuple[Self, list[Survey]]:
@@ -179,6 +186,11 @@ class SufficientStatistics(Statistics):
         learner, surveys, picked = pattern.learner.fused(columns, self.centring, offer.picks, threads, ahead)
         patterns = (pattern.with_learner(learner, n_rows),)
         return self._with(patterns, self.sample.taking(offer, picked), self.sorted_rows), surveys
+
+    def steered(self, start: Start) -> Self:
+        return replace(
+            self, patterns=tuple(own.with_learner(own.learner.steered(start)) for own in self.patterns)
+        )
 
     def recentred(self, centring: np.ndarray) -> Self:
         """What these rows would have left under another centring shift."""
@@ -215,6 +227,7 @@ class SufficientStatistics(Statistics):
             sample=self.sample.changed(lambda frame: frame.mapped(matrix)),
             earlier=self.earlier and self.earlier.mapped(matrix),
             sorted_rows=self.sorted_rows and self.sorted_rows.mapped(matrix),
+            totals=None if self.totals is None else np.append(self.totals[:-1] @ matrix, self.totals[-1]),
         )
 
     def refined(
@@ -224,6 +237,11 @@ class SufficientStatistics(Statistics):
 
         The rows count for less, and are known by this ``sample`` from now on.
         """
+        if (totals := self.totals) is not None:
+            centred = totals[:-1] - totals[-1] * self.centring[: self.n_features]
+            totals = np.append(
+                centred @ calibration + totals[-1] * centring[: calibration.shape[1]], totals[-1]
+            )
         learners = (own.learner.mapped(calibration).discounted(discount) for own in self.patterns)
         return replace(
             self,
@@ -233,6 +251,7 @@ class SufficientStatistics(Statistics):
             sample=Reservoir[ModelFrame]().updated(sample, self.halflife),
             unsampled=self.n_rows - len(sample),
             earlier=None,
+            totals=totals,
             sorted_rows=self.sorted_rows and self.sorted_rows.mapped(calibration),
         )
 
@@ -253,6 +272,7 @@ class SufficientStatistics(Statistics):
             unsampled=self.unsampled + other.unsampled,
             earlier=merged_if_both(self.earlier, other.earlier),
             sorted_rows=merged_if_both(first.sorted_rows, second.sorted_rows),
+            totals=None if self.totals is None else self.totals + other.totals,
         )
 
     def anonymised(self, digest: Digest, centre: Callable[[int], Centre]) -> Self:

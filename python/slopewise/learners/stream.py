@@ -30,7 +30,8 @@ class Stream(Generic[Kept]):
     ``seen`` rows have reached the buffer. Later ones may be ``unfilled``, from the first that has a long gap.
     While ``probe`` is there, rows go to it too, in a finer design. ``probed`` is the plan's signature of
     the statistics when the last probe ended. A stream in its warm-up has
-    ``statistics`` only if its first rows were left out of a model file.
+    ``statistics`` only if its first rows were left out of a model file. They are ``adrift`` from a change of
+    design until the plan has steered them.
     """
 
     plan: Plan[Kept]
@@ -45,6 +46,7 @@ class Stream(Generic[Kept]):
     unfilled: Buffer | None = None
     probe: Buffer | None = None
     probed: tuple[float, ...] = ()
+    is_adrift: bool = False
 
     def __post_init__(self) -> None:
         self._shortcuts: list[Shortcut] = []
@@ -84,7 +86,15 @@ class Stream(Generic[Kept]):
         fixed = self.plan, self.design, self.n_groupings, self.phase, self.review_at
         unfilled, probe = (own and own.shared() for own in (self.unfilled, self.probe))
         return type(self)(
-            *fixed, buffer, self.statistics, self.seen, self.filling, unfilled, probe, self.probed
+            *fixed,
+            buffer,
+            self.statistics,
+            self.seen,
+            self.filling,
+            unfilled,
+            probe,
+            self.probed,
+            self.is_adrift,
         )
 
     def copy(self) -> Self:
@@ -279,7 +289,8 @@ class Stream(Generic[Kept]):
     def _learn_what_is_due(self, threads: int, ahead: int) -> None:
         n_rows = self.buffer.n_rows
         if self.phase == "learning":
-            self.learn(n_rows - n_rows % self.plan.tile(self.grouped), threads, ahead)
+            if n_due := n_rows - n_rows % self.plan.tile(self.grouped):
+                self.learn(n_due, threads, ahead)
         elif self.is_warming_up and self.seen >= self.review_at:
             self.phase, design, self.review_at = self.plan.review(self)
             self.redesign(design)
@@ -288,6 +299,9 @@ class Stream(Generic[Kept]):
 
     def learn(self, n_rows: int, threads: int, ahead: int = 0) -> None:
         """Learns the oldest rows of the buffer. Like ``redesign``, it is for a copy not yet handed out."""
+        if self.is_adrift:
+            self.plan.steer(self, threads)
+            self.is_adrift = False
         if not n_rows:
             return
         frame = self.buffer.room[:n_rows]
@@ -342,6 +356,7 @@ class Stream(Generic[Kept]):
         if self.probe:  # the basis may change, which no waiting row could follow
             self._release(threads)
             self.learn(self.buffer.n_rows, threads, ahead)
+        self.learn(0, threads)
         design, has_probed = self.design, self.probe is not None
         self.plan.revise(self, threads)
         self.probe = None
@@ -367,19 +382,23 @@ class Stream(Generic[Kept]):
             self.plan.check_design(design, self.n_responses)
         before, fine, self.design = self.design, self.probe and self.plan.probe_design(self.design), design
         if not (self.buffer.n_rows or self.statistics or self.unfilled):
+            self.probe = None
             self.buffer = Buffer.of(ModelFrame.empty(0, design.size, self.n_responses))
             return
         with serial_blas:
+            if self.probe and fine and (finer := self.plan.probe_design(design)):
+                self.probe = Buffer.of(self.probe.frame.mapped(fine.map_to(finer)))
+            else:
+                self.probe = None
             matrix = before.map_to(design)
             if np.array_equal(matrix, np.eye(len(matrix))):
                 return
             self.buffer = Buffer.of(self.buffer.frame.mapped(matrix))
             self.unfilled = self.unfilled and Buffer.of(self.unfilled.frame.mapped(matrix))
             self.statistics = self.statistics and self.statistics.mapped(matrix)
-            if self.probe and fine and (finer := self.plan.probe_design(design)):
-                self.probe = Buffer.of(self.probe.frame.mapped(fine.map_to(finer)))
-            else:
-                self.probe = None
+            pairs = zip(before.terms, design.terms, strict=True)
+            has_moved = design.random or any(old is not new and new.axis for old, new in pairs)
+            self.is_adrift |= bool(self.statistics and has_moved)
 
     @serial_blas
     def merged(self, other: Self, threads: int) -> Self:

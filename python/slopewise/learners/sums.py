@@ -1,9 +1,10 @@
 """Cross-products of working rows, and how they change with the rows' coordinates."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from slopewise.families.base import Family, Tally
 
@@ -45,6 +46,21 @@ def residual_contrast(coefficients: np.ndarray, column: int, size: int) -> np.nd
 def kish_count(weights: np.ndarray) -> float:
     """Kish's effective number of things with these weights."""
     return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def least_squares(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """A solution that leaves out what rounding alone determines."""
+    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    system = gram / scale / scale[:, None] + 1e-11 * np.eye(len(gram))
+    return (np.linalg.solve(system, (right.T / scale).T).T / scale).T
+
+
+def congruence(matrix: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Takes rows' cross-products to those of the rows times this matrix, which may be mostly zeros."""
+    if len(matrix) < 100 or np.count_nonzero(matrix) > matrix.size / 20:
+        return lambda products: matrix.T @ products @ matrix
+    transposed = sparse.csr_array(matrix.T)
+    return lambda products: transposed @ (transposed @ products).T
 
 
 def working_map(features: np.ndarray, family: Family, n_responses: int = 0) -> np.ndarray:

@@ -140,6 +140,7 @@ def can_matter(edf: float, n_rows: float) -> bool:
 
 def adapted(penalty: Penalty, spectra: Spectra, basis: DemmlerReinsch, response: Response) -> Penalty:
     """The plain ``penalty`` that REML chose, with a prior that adapts, unless that is the plain one again."""
+    assert not isinstance(penalty.length_scale, tuple)
     candidates = _Search(spectra, basis, response).candidates(penalty.length_scale)
     scores = np.array([own.score for own in candidates])
     weights = (np.exp((scores.min() - scores) / (2 * TEMPER)) - NEGLIGIBLE).clip(0)

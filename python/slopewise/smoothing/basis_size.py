@@ -18,9 +18,14 @@ ROWS = 500
 RESOLVING = 100  # splines, which a prior needs if it is to single out a narrow band of a spectrum
 
 
-def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarray) -> bool:
-    """Whether what the coarse features miss of the fine ones explains what they miss of a response."""
+def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarray, in_doubt: bool) -> bool:
+    """Whether what the coarse features miss of the fine ones explains what they miss of a response.
+
+    With too few rows to tell, it may be so only ``in_doubt``.
+    """
     coarse = fine @ coarsening
+    if not in_doubt and len(fine) < 2 * coarse.shape[1]:
+        return False
     if len(fine) <= coarsening.shape[1] + 1:
         # Any features fit so few rows. All that can be asked is whether the curves' shapes survive.
         kept = np.vdot(coarse.T, np.linalg.solve(coarsening.T @ coarsening, coarse.T))
@@ -36,7 +41,7 @@ def _loses_signal(fine: np.ndarray, coarsening: np.ndarray, responses: np.ndarra
     sizes = np.einsum("ij,ij->i", lost, lost)
     if sizes.sum() <= 1e-10 * np.vdot(fine, fine):
         return False
-    if len(fine) < 3 * coarse.shape[1]:
+    if in_doubt and len(fine) < 3 * coarse.shape[1]:
         return True  # too few rows to tell, and so few that a large basis costs little
     unexplained = (1 - np.einsum("ij,ij->i", orthonormal, orthonormal)).clip(0.05)
     for response, residuals in zip(
@@ -98,10 +103,23 @@ def may_lose_signal(fine: np.ndarray, residuals: np.ndarray, reached: np.ndarray
     return bool(products.sum() > SUGGESTIVE * np.linalg.norm(products))
 
 
-def smallest(design: Design, family: Family, size: int) -> Design:
-    """From the finest design, the one that a choice starts from."""
-    budget = BUDGET / family.n_predictors
-    return design.resized(SIZES[0] if min(design.size, len(design.axes) * size) > budget else size)
+def smallest(design: Design, frame: ModelFrame, family: Family, size: int) -> Design:
+    """From rows in the finest design, the one that a choice starts from.
+
+    A function of time cannot be judged by its first stretch, so it keeps all the splines that it could use.
+    """
+    n_sized = sum(min(term.size, max(size, term.resized(size).size)) for term in design.terms if term.axis)
+    least = design.resized(SIZES[0] if n_sized > BUDGET / family.n_predictors else size)
+    usable = (
+        SIZES[-1] if len(frame) >= ROWS else max(own for own in SIZES if own <= max(len(frame) / 2, size))
+    )
+    pairs = zip(design.placed, least.terms, strict=True)
+    return least.with_terms(
+        [
+            term.resized(usable) if term.moves_on(frame.features[:, place]) else own
+            for (term, place), own in pairs
+        ]
+    )
 
 
 def choose(design: Design, frame: ModelFrame, family: Family, least: Design) -> Design:
@@ -118,9 +136,11 @@ def choose(design: Design, frame: ModelFrame, family: Family, least: Design) -> 
                 continue
             total = sum(term.size for term in terms) - current.size + larger.size
             # A slope with narrow features needs room to spare, or its band misses what the basis rounds off.
-            tested = [current, finest.resized(SIZES[0])] if SIZES[0] < current.size < RESOLVING else [current]
+            is_slope = finest.curve is finest
+            has_little_room = is_slope and SIZES[0] < current.size < RESOLVING
+            tested = [current, finest.resized(SIZES[0])] if has_little_room else [current]
             if total > budget or not any(
-                _loses_signal(fine, finest.map_to(own), responses) for own in tested
+                _loses_signal(fine, finest.map_to(own), responses, is_slope) for own in tested
             ):
                 break
             terms[index] = larger

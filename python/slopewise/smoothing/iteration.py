@@ -6,21 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise import _core
+from slopewise.base.ledger import Ledger
 from slopewise.base.threads import serial_blas
 from slopewise.data.frame import ModelFrame
 from slopewise.families.base import Family, Progress
 from slopewise.families.gaussian import Gaussian
-from slopewise.learners.base import Batch, Expansion
-from slopewise.learners.newton import Start
+from slopewise.learners.base import Batch, Expansion, Start
+from slopewise.learners.descent import minimised
+from slopewise.learners.profile import Profile
 from slopewise.learners.sums import Sums, kish_count
 from slopewise.smoothing.equations import Response, Worth
 from slopewise.smoothing.smoother import Smoother
+from slopewise.smoothing.variance import best_variance
 from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties
 
 ROUNDS = 25
 SCALED_IN = 15  # rounds. A scale that has not settled by then is kept, so that the rest can.
 STEPS = 100
+STEADY = 0.003  # the share by which random intercepts' degrees of freedom may still change
 MEASURED_IN = (0, 2)  # the rounds in which dependence is measured: before any slope, and at a fair one
 
 # What some rows are worth under a loss that is expanded at some point, and their sums there.
@@ -38,6 +42,9 @@ class Optimum(NamedTuple):
 class _Problem:
     """``worth`` is that of the rows, as last measured."""
 
+    ratio = np.inf
+    is_steady = True
+
     def __init__(self, batch: Batch, design: Design, family: Family) -> None:
         self.batch, self.frame, self.design, self.family = batch, batch.frame, design, family
         self.worth = Worth(kish_count(self.frame.weights))
@@ -45,6 +52,13 @@ class _Problem:
 
     def smoother(self, sums: Sums) -> Smoother:
         return Smoother(sums, self.design, self.batch.centring, self.batch.threads)
+
+    def sums(self, around: Expansion, known: Sums | None, last: tuple[Smoother, Penalties] | None) -> Sums:
+        """They may be ``known`` from an appraisal. ``last`` is the fit of the round before."""
+        return known or self.batch._replace(around=around).total(self.family)
+
+    def spent(self, edf: float) -> float:
+        return edf / self.worth.fewest_rows
 
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
         at_centring = self.batch.centring[:-1] @ coefficients
@@ -56,7 +70,7 @@ class _Problem:
                 self.responses,
                 self.frame.weights,
                 lambda: self.residuals(coefficients),
-                edf / self.worth.fewest_rows,
+                self.spent(edf),
                 last_scale,
             )
         )
@@ -83,8 +97,47 @@ class _Problem:
         unused = np.diag(smoother.gram).copy()
         unused[smoother.columns] = 0
         penalty, point = smoother.penalty(penalties) + np.diag(unused), point.copy()
+        return self._minimised(point, penalty)
+
+    def _minimised(self, point: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        if self.family.is_relative:
+            return minimised(
+                lambda own: self.sums(Expansion(np.r_[own, point[-2:]]), None, None), point[:-2], penalty
+            )
         _core.minimise(self.batch.packed, self.family.loss, point, penalty, (STEPS, 0.1), self.batch.threads)
         return point[:-2]
+
+
+class _MixedProblem(_Problem):
+    """With random intercepts, by Breslow and Clayton's method: each round chooses their variance anew."""
+
+    def __init__(self, batch: Batch, design: Design, family: Family) -> None:
+        super().__init__(batch, design, family)
+        self.profile, self.edf = Profile(batch, family, Ledger()), 0.0
+
+    def sums(self, around: Expansion, known: Sums | None, last: tuple[Smoother, Penalties] | None) -> Sums:
+        sums, levels = self.profile.expanded(around)
+        absorbed = levels.absorbed(sums, self.ratio)
+        smoother = last[0] if last else self.smoother(absorbed)
+        penalties = last[1] if last else smoother.completed({})
+        response = Response.of(absorbed, 0, self.worth, smoother.total_edf(penalties))
+        self.ratio, before = best_variance(sums, levels, smoother, penalties, response).ratio, self.edf
+        self.edf = levels.edf(self.ratio)
+        self.is_steady = abs(self.edf - before) < STEADY * (1 + self.edf)
+        return levels.absorbed(sums, self.ratio)
+
+    def spent(self, edf: float) -> float:
+        return super().spent(edf) + min(self.edf / self.worth.n_rows, 0.5)
+
+    def residuals(self, coefficients: np.ndarray) -> np.ndarray:
+        return super().residuals(coefficients) - self.profile.modes[self.profile.levels, 0]
+
+    def _minimised(self, point: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        def expanded(coefficients: np.ndarray) -> Sums:
+            sums, levels = self.profile.expanded(Expansion(np.r_[coefficients, point[-2:]], ratio=self.ratio))
+            return levels.absorbed(sums, self.ratio)
+
+        return minimised(expanded, point[:-2], penalty)
 
 
 @serial_blas
@@ -95,19 +148,19 @@ def optimum(
 
     If it ``adapts``, the priors do so once, on the expansion at which the plain penalties settled.
     """
-    problem = _Problem(batch, design, family)
+    problem = (_MixedProblem if design.random else _Problem)(batch, design, family)
     coefficients, edf = problem.start(fixed, appraise)
     tried: list[Penalties] = []
     adapted: Penalties | None = None
-    scale = 0.0
+    scale, last = 0.0, None
     for round_number in range(ROUNDS):
         if round_number < SCALED_IN:
             scale = problem.scale(coefficients, edf, scale)
-        around = Expansion(np.r_[coefficients, scale, problem.worth.fewest_rows])
+        around = Expansion(np.r_[coefficients, scale, problem.worth.fewest_rows], ratio=problem.ratio)
+        known = None
         if round_number in MEASURED_IN:
-            (problem.worth, sums), tried = appraise(batch.frame, family, around), tried[-1:]
-        else:
-            sums = batch._replace(around=around).total(family)
+            (problem.worth, known), tried = appraise(batch.frame, family, around), tried[-1:]
+        sums = problem.sums(around, known, last)
         smoother = problem.smoother(sums)
         response = Response.of(sums, 0, problem.worth, edf)
         # Penalties come from a finite set; once a choice recurs, it is kept.
@@ -117,12 +170,12 @@ def optimum(
         elif adapts and not adapted and round_number < SCALED_IN:
             adapted = smoother.adapt(response, tried[-1], fixed)
         penalties = adapted or tried[-1]
-        edf = smoother.total_edf(penalties)
+        edf, last = smoother.total_edf(penalties), (smoother, penalties)
         move = smoother.solve(response.cross, penalties) - coefficients
         # What one more step would gain, in twice the log likelihood.
         gain = move @ smoother.gram @ move / response.dispersion(smoother.gram, coefficients, response.n_rows)
         is_last = round_number == ROUNDS - 1
-        if (settled and gain < 1e-4) or (is_last and gain < edf):
+        if (settled and problem.is_steady and gain < 1e-4) or (is_last and gain < edf):
             break
         if is_last:
             raise ValueError(
@@ -131,7 +184,7 @@ def optimum(
             )
         coefficients = problem.descend(around.points, smoother, penalties)
     ridge = smoother.penalty(smoother.undersmooth(response, penalties, fixed))
-    return Optimum(around, penalties, Start(coefficients, scale, ridge))
+    return Optimum(around, penalties, Start(coefficients, scale, ridge, problem.ratio))
 
 
 class Refits:

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from slopewise import _core
 from slopewise.smoothing.equations import Response
+from slopewise.terms.penalty import LengthScale
 
 LAMBDAS = 10.0 ** np.linspace(-14, 4, 181)
 # Scores are on the scale of −2 log likelihood.
@@ -16,9 +17,10 @@ CAUTION = 1.4  # generalised cross-validation's price for a degree of freedom, r
 UNDERSMOOTH = 0.1
 
 
-def prior_weights(length_scale: float | np.ndarray, roughness: np.ndarray) -> np.ndarray:
+def prior_weights(length_scale: LengthScale, roughness: np.ndarray) -> np.ndarray:
     """Each Demmler–Reinsch function's penalty at λ = 1. The cap keeps rounding out of its matrix."""
-    return 1 + np.minimum(length_scale**4 * roughness, 1e10)
+    each = np.reshape(length_scale, (-1, 1)) ** 4 * roughness
+    return 1 + np.minimum(each.sum(0), 1e10)
 
 
 def _lowest(scores: np.ndarray) -> tuple[int, int]:
@@ -42,14 +44,14 @@ class Spectra:
         self._pivots, self.root = pivots[: self.rank] - 1, np.empty((len(gram), self.rank))
         self.root[pivots - 1] = np.tril(factor[:, : self.rank])
         self.roughness, self.threads = roughness, threads
-        self._known: dict[float, np.ndarray] = {}
+        self._known: dict[LengthScale, np.ndarray] = {}
 
-    def _forms(self, scales: Sequence[float]) -> list[np.ndarray]:
+    def _forms(self, scales: Sequence[LengthScale]) -> list[np.ndarray]:
         """The tridiagonal forms of rust/core/src/smoothing/ridges.rs, which serve every response."""
         if not self.rank:
             return [np.empty(0)] * len(scales)
         if new := [scale for scale in scales if scale not in self._known]:
-            weights = prior_weights(np.array(new)[:, None], self.roughness)
+            weights = np.array([prior_weights(scale, self.roughness) for scale in new])
             self._known.update(zip(new, _core.ridge_forms(self.root, weights, self.threads), strict=True))
         return [self._known[scale] for scale in scales]
 
@@ -93,7 +95,7 @@ class Spectra:
         scores[(errors > errors[best] + max(6, count / 10)) & (edf < edf[best])] = np.inf
         return scores, edf
 
-    def best(self, scales: Sequence[float], response: Response) -> tuple[float, float]:
+    def best(self, scales: Sequence[LengthScale], response: Response) -> tuple[float, LengthScale]:
         """λ and the length scale with the best score."""
         row, column = _lowest(self._scores(self._forms(scales), response)[0])
         return float(LAMBDAS[column]), scales[row]
@@ -112,7 +114,9 @@ class Spectra:
             return float(np.square(self.whitened(response.cross)).sum() / response.known_dispersion)
         return float(response.n_rows * np.log(response.total))
 
-    def undersmoothed(self, scales: Sequence[float], response: Response, wary: bool) -> tuple[float, float]:
+    def undersmoothed(
+        self, scales: Sequence[LengthScale], response: Response, wary: bool
+    ) -> tuple[float, LengthScale]:
         """A tenth of the least λ that REML finds plausible, and its length scale."""
         scores, edf = self._scores(self._forms(scales), response)
         row = _lowest(scores)[0]

@@ -9,17 +9,15 @@ import numpy as np
 from scipy import linalg
 
 from slopewise.learners.clusters import Centre
+from slopewise.learners.levels import prior_root
 from slopewise.learners.sums import Sums
 from slopewise.smoothing import adaptive
 from slopewise.smoothing.equations import FEWEST_ROWS, Response
 from slopewise.smoothing.reml import LAMBDAS, UNDERSMOOTH, Spectra, prior_weights
 from slopewise.terms.bases import DemmlerReinsch
 from slopewise.terms.design import Design
-from slopewise.terms.penalty import Penalties, Penalty
+from slopewise.terms.penalty import Penalties, Penalty, Smoothness
 
-LENGTH_SCALES = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
-BAND_SCALES = (0.3, 0.1)  # longer ones hide curvature from the band; shorter ones only widen it
-TEST_SCALES = (0.1, 0.3)  # ties go to the first; near a zero slope, the smoother test is too timid
 BROAD = Penalty(1e-3)  # lets through every direction that a modest sample could show
 RULED_OUT = 0.2  # a weight of the plain penalty, below which bands follow the adapted prior
 ROUNDS = 4  # over the blocks, when there are several
@@ -30,6 +28,7 @@ class _Block(NamedTuple):
     span: slice  # among the Demmler–Reinsch functions of all blocks
     basis: DemmlerReinsch
     variation: float
+    smoothness: Smoothness
 
     def precision(self, penalty: Penalty) -> np.ndarray:
         """What the penalty adds to the Gram matrix of the block's Demmler–Reinsch functions."""
@@ -38,6 +37,19 @@ class _Block(NamedTuple):
             return np.diag(strength * prior_weights(penalty.length_scale, self.basis.roughness))
         inverse = linalg.lapack.dtrtri(adaptive.prior_root(penalty.prior, self.basis), lower=True)[0]
         return strength * inverse.T @ inverse
+
+    def best(self, spectra: Spectra, response: Response, last: Penalty, is_near: bool) -> Penalty:
+        """A surface has too many pairs of length scales to try, so its choice climbs from the ``last``."""
+        smoothness = self.smoothness
+        if smoothness.n_directions == 1:
+            scales = smoothness.near(last.length_scale) if is_near else smoothness.scales
+            return Penalty(*spectra.best(scales, response))
+        tried = smoothness.near(last.length_scale)
+        while True:
+            found = Penalty(*spectra.best(tried, response))
+            if not (more := [own for own in smoothness.near(found.length_scale) if own not in tried]):
+                return found
+            tried += more
 
 
 class Directions(NamedTuple):
@@ -85,7 +97,7 @@ def _for_predictors(basis: DemmlerReinsch, n_predictors: int) -> DemmlerReinsch:
     """Gives each class a slope with the same prior, so that no choice of reference class is special."""
     if n_predictors == 1:
         return basis
-    root = np.linalg.cholesky((np.eye(n_predictors) + 1) / 2)
+    root = prior_root(n_predictors)
     inverse = np.kron(np.linalg.inv(root), basis.inverse)
     local = basis.local and basis.local._replace(
         rotation=np.kron(np.eye(n_predictors), basis.local.rotation), n_slopes=n_predictors
@@ -127,12 +139,13 @@ class Smoother:
         self.blocks: dict[str, _Block] = {}
         self._precisions: dict[tuple[str, Penalty], np.ndarray] = {}
         size = 0
-        for name, features, basis in design.penalty_blocks:
+        for name, features, basis, smoothness in design.penalty_blocks:
             columns, basis = unknowns[:, features].ravel(), _for_predictors(basis, n_predictors)
             own = rest[np.ix_(columns, columns)]
             if np.trace(own) > 1e-13 * gram[columns, columns].sum() + floor[columns].sum():
                 variation = float(((own @ basis.vectors) * basis.vectors).sum())
-                self.blocks[name] = _Block(columns, slice(size, size + len(columns)), basis, variation)
+                span = slice(size, size + len(columns))
+                self.blocks[name] = _Block(columns, span, basis, variation, smoothness)
                 size += len(columns)
         # From those bases to coefficients, with the unpenalised columns following along.
         self.lift = np.zeros((len(gram), size))
@@ -222,11 +235,7 @@ class Smoother:
         for _ in range(ROUNDS if len(self.blocks.keys() - fixed.keys()) > 1 else 1):
             before = dict(chosen)
             for name, spectra, alone in self._each_alone(response, chosen, fixed):
-                scales: tuple[float, ...] = LENGTH_SCALES
-                if near:
-                    place = LENGTH_SCALES.index(chosen[name].length_scale)
-                    scales = LENGTH_SCALES[max(place - 1, 0) : place + 2]
-                chosen[name] = Penalty(*spectra.best(scales, alone))
+                chosen[name] = self.blocks[name].best(spectra, alone, chosen[name], bool(near))
             if chosen == before:
                 break
         return chosen
@@ -260,7 +269,9 @@ class Smoother:
         kept = {name: own for name, own in best.items() if wary and own.plain_weight < RULED_OUT} | fixed
         weak = {name: replace(own, strength=UNDERSMOOTH * own.strength) for name, own in kept.items()}
         for name, spectra, alone in self._each_alone(response, best, kept):
-            weak[name] = Penalty(*spectra.undersmoothed(BAND_SCALES if wary else TEST_SCALES, alone, wary))
+            smoothness = self.blocks[name].smoothness
+            scales = smoothness.crossed(smoothness.of_bands if wary else smoothness.of_tests)
+            weak[name] = Penalty(*spectra.undersmoothed(scales, alone, wary))
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
@@ -279,19 +290,21 @@ class Smoother:
         return matrix
 
     def bias_factor(self, weak: Penalties) -> np.ndarray:
-        """A factor of the covariance, at unit dispersion, of the bias that adapted priors expect of this fit.
+        """A factor of the covariance, at unit dispersion, of the bias that some priors expect of this fit.
 
-        A peak that the rows cannot resolve is flattened by even a weak penalty.
+        Even a weak penalty flattens a peak that the rows cannot resolve, and fills in where there are none.
         """
         pulls = [np.zeros((len(self.reduced), 0))]
         for name, block in self.blocks.items():
+            precision, strength = self._precision(name, weak[name]), max(weak[name].strength, LAMBDAS[0])
             if weak[name].prior and block.basis.local:
-                precision = self._precision(name, weak[name])
-                root = adaptive.prior_root(weak[name].prior, block.basis)
-                pulls.append(np.zeros((len(self.reduced), len(root))))
-                pulls[-1][block.span] = (
-                    precision @ root * np.sqrt(UNDERSMOOTH / max(weak[name].strength, LAMBDAS[0]))
-                )
+                pull = precision @ adaptive.prior_root(weak[name].prior, block.basis) / np.sqrt(strength)
+            elif block.smoothness.has_voids:
+                pull = np.sqrt(precision)
+            else:
+                continue
+            pulls.append(np.zeros((len(self.reduced), len(pull))))
+            pulls[-1][block.span] = pull * np.sqrt(UNDERSMOOTH)
         return (self.lift @ solve(self.system(weak), np.hstack(pulls))).T
 
     def edf(self, penalties: Penalties) -> dict[str, float]:
@@ -302,8 +315,10 @@ class Smoother:
         """The whole fit's effective degrees of freedom."""
         return len(self.free) + sum(self.edf(penalties).values())
 
-    def without_slopes(self, cross: np.ndarray) -> np.ndarray:
-        """The fit of the unpenalised columns alone."""
+    def without_slopes(self, cross: np.ndarray, kept: Penalties) -> np.ndarray:
+        """The fit of the unpenalised columns, and of only the blocks that have ``kept`` penalties."""
+        if kept:
+            return self.solve(cross, dict.fromkeys(self.blocks, Penalty(1e12)) | kept)
         coefficients = np.zeros(len(cross))
         coefficients[self.free] = self.free_inverse @ cross[self.free]
         return coefficients

@@ -32,6 +32,7 @@ class Layout:
     exposure: str | None = None
     ids: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    lags: dict[str, int] = field(default_factory=dict)
     implied_groups: tuple[str, ...] = ()
     units: dict[str, str] = field(default_factory=dict)
     # Long tables only.

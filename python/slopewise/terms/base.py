@@ -1,17 +1,19 @@
 """What every term supplies. Nothing outside a term asks which kind it is."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from slopewise import _core
+from slopewise.data.dates import days_of
 from slopewise.data.frame import ColumnBlock, Slab
 from slopewise.data.grids import Grid
-from slopewise.data.sources import Source
+from slopewise.data.sources import Source, as_slice
 from slopewise.terms.bases import Basis, DemmlerReinsch
-from slopewise.terms.bins import Bins
+from slopewise.terms.bins import Binned, Bins, Filler
+from slopewise.terms.penalty import Smoothness
 from slopewise.terms.steps import Steps
 
 # Takes coefficients to quantities that users ask for, one a row.
@@ -26,13 +28,42 @@ class PenaltyBlock(NamedTuple):
     name: str
     columns: np.ndarray
     basis: DemmlerReinsch
+    smoothness: Smoothness = Smoothness()
 
 
 class Readings(NamedTuple):
-    """Some ``columns`` of X whose numbers are on one scale."""
+    """Some ``columns`` of X whose numbers are on one scale. Dates count in days."""
 
     title: str
     columns: np.ndarray
+    are_dates: bool = False
+
+    def of(self, source: Source, slab: Slab) -> np.ndarray:
+        if self.are_dates:
+            return days_of(slab.keep(source.labels(slab.rows, self.columns[0])), repr(self.title))[:, None]
+        return slab.keep(source.numbers(slab.rows, as_slice(self.columns)))
+
+
+class Section(NamedTuple):
+    """One function of a ``term`` that has many.
+
+    It is the slope of the level ``by``, less that of the level ``versus``; or the effect of a reading of this
+    ``value``, less that of a ``reference`` one.
+    """
+
+    term: str | None
+    by: object = None
+    versus: object = None
+    value: Any = None
+    reference: float | None = None
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name in self._fields[1:] if getattr(self, name) is not None]
+
+
+# How users name a term, or one of its functions.
+Asked: TypeAlias = str | Section | None
 
 
 class Term(Protocol):
@@ -64,7 +95,7 @@ class Term(Protocol):
 
     def times(self, coefficients: np.ndarray) -> Callable[[ColumnBlock], ColumnBlock]:
         """Turns what ``read`` gives into ``features @ coefficients``."""
-        return lambda block: ColumnBlock(block.values @ coefficients)
+        return lambda block: block._replace(values=block.values @ coefficients)
 
     @property
     def indicators(self) -> np.ndarray:
@@ -101,8 +132,18 @@ class Term(Protocol):
         """In which its gaps are to be filled from the other rows, if they are."""
         return None
 
-    def binned(self, source: Source, slab: Slab, threads: int) -> tuple[np.ndarray, np.ndarray]:
-        """``Bins.means`` of the slab's rows."""
+    @property
+    def n_binned(self) -> int:
+        """The columns of what ``binned`` reads: one for each bin, and then any that the term needs."""
+        return len(self.bins or ())
+
+    def binned(self, source: Source, slab: Slab, threads: int) -> Binned:
+        raise TypeError(f"term {self.name!r} has no bins")
+
+    def filled(
+        self, readings: np.ndarray, filler: Filler, coefficients: np.ndarray, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What filling adds to the features of ``binned`` rows; and its doubt's variance in each output."""
         raise TypeError(f"term {self.name!r} has no bins")
 
     def check_gaps(self, binned: np.ndarray, n_rows: int) -> None:
@@ -126,7 +167,16 @@ class Term(Protocol):
     def prepared_like(self, other: Self) -> Self:
         return self
 
-    # Its curves, if it has an axis
+    # Its curves, if it reads any
+
+    @property
+    def curve(self) -> "Term | None":
+        """The term ∫ X(t) β(t) dt of the same curves, which alone answers for them."""
+        return None
+
+    def of_curve(self, features: np.ndarray) -> np.ndarray:
+        """From rows of this term's features, those of its ``curve``."""
+        return features
 
     def curves(self, features: np.ndarray) -> np.ndarray:
         """Those in the basis that have these features."""
@@ -142,7 +192,63 @@ class Term(Protocol):
         """Features that are in no block are not penalised. A block's name is its key in ``penalty=``."""
         return []
 
+    @property
+    def refusal(self) -> str | None:
+        """What kind of term this is, if only the penalised linear estimators can fit it."""
+        return None
+
+    def implied(self, source: Source) -> "Input | None":
+        """A term that the model must have too, unless another reads its columns."""
+        return None
+
+    def clusters(self, source: Source, counted: np.ndarray | bool, rows: slice = slice(None)) -> np.ndarray:
+        """If it ``is_random``: a number for each row's level. Those that are ``counted`` must have one."""
+        raise TypeError(f"term {self.name!r} has no levels")
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """If it ``is_random``: the number of the level that has each of its ``labels``."""
+        raise TypeError(f"term {self.name!r} has no levels")
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it gives each of some levels an intercept. Those are in no feature."""
+        return False
+
     # What users ask for
+
+    def centred(self, means: np.ndarray) -> Self:
+        """The term that answers for training rows whose features have these means."""
+        return self
+
+    @property
+    def is_centred_on_rows(self) -> bool:
+        """Whether it needs those means."""
+        return False
+
+    def section(self, asked: Section) -> "Term":
+        """A term with the same features, whose slope is the function that was asked for."""
+        if asked.given:
+            needed = "by=" if asked.given[0] in ("by", "versus") else "nonlinear=True"
+            raise ValueError(f"{asked.given[0]}= is for a Curve with {needed}, which {self.name!r} is not")
+        return self
+
+    @property
+    def sections(self) -> dict[str, Section]:
+        """Those that a summary shows, by their titles."""
+        return {self.name: Section(self.name)}
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Of the training readings, roughly, if its sections have a value."""
+        raise ValueError(f"term {self.name!r} is not nonlinear")
+
+    def places(self, at: Any) -> np.ndarray:
+        """Positions as users give them, as numbers."""
+        return np.asarray(at, dtype=float)
+
+    def shown(self, places: np.ndarray) -> np.ndarray:
+        """The reverse."""
+        return places
 
     def contrast(self, at: np.ndarray | None = None) -> sparse.csr_array:
         """Takes coefficients to ``slope``: at ``positions``, or ``at`` others."""
@@ -163,7 +269,7 @@ class Term(Protocol):
         """What a band gives as its grid."""
         return np.array(self.labels)
 
-    def effect_contrast(self, start: float | None, stop: float | None) -> Contrast:
+    def effect_contrast(self, start: Any, stop: Any) -> Contrast:
         if start is not None or stop is not None:
             raise ValueError(f"term {self.name!r} is not a curve, so its effect takes no range")
         return self.contrast()
@@ -194,6 +300,19 @@ class Term(Protocol):
     def widened(self, source: Source, slab: Slab) -> Self:
         """This term with any features that new rows call for. They are zero in all earlier rows."""
         return self
+
+    @property
+    def has_range(self) -> bool:
+        """Whether rows can widen it that ``read`` would not refuse."""
+        return False
+
+    def emptied(self) -> Self:
+        """This term without what rows that are to be forgotten have widened it by."""
+        return self
+
+    def moves_on(self, features: np.ndarray) -> bool:
+        """Whether consecutive rows with these features suggest that later ones will need ever more."""
+        return False
 
     def resized(self, size: int) -> Self:
         """This term in a coarser basis that its own holds, for one of ``bases.SIZES``."""

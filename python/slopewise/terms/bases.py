@@ -30,7 +30,7 @@ class Local(NamedTuple):
 class DemmlerReinsch(NamedTuple):
     """A basis in which ∫β² is a plain sum of squares and ∫β″² is one weighted by ``roughness``.
 
-    With ``local`` functions, its prior can adapt along the curve.
+    A surface has a row of roughness for each direction. With ``local`` functions, its prior can adapt along the curve.
     """
 
     vectors: np.ndarray
@@ -72,7 +72,14 @@ class Splines:
 @lru_cache(maxsize=16)
 def _diagonalised(splines: Splines) -> DemmlerReinsch:
     knots, fold = splines._knots()
-    functions, breaks = BSpline(knots, fold.toarray(), 3), np.array(splines.breaks)
+    basis = diagonalised(BSpline(knots, fold.toarray(), 3), np.array(splines.breaks), splines.periodic)
+    # Löwdin's functions: the orthonormal ones that are nearest to the splines.
+    return basis._replace(local=Local(linalg.polar(basis.inverse)[0], splines.periodic))
+
+
+def diagonalised(functions: BSpline, breaks: np.ndarray, periodic: bool) -> DemmlerReinsch:
+    """Of some cubic splines, between these ``breaks``."""
+    size = functions.c.shape[1]
 
     def root(derivative: int, n_nodes: int) -> np.ndarray:
         nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
@@ -84,13 +91,11 @@ def _diagonalised(splines: Splines) -> DemmlerReinsch:
     mass = linalg.cholesky(values.T @ values)
     # Singular values of the square root keep the smooth functions accurate where knots are very uneven.
     curvature = linalg.solve_triangular(mass, root(2, 2).T, trans="T")
-    rotation, singular, _ = linalg.svd(curvature, full_matrices=curvature.shape[1] < splines.size)
-    roughness = np.zeros(splines.size)
-    curved = splines.size - (1 if splines.periodic else 2)
+    rotation, singular, _ = linalg.svd(curvature, full_matrices=curvature.shape[1] < size)
+    roughness = np.zeros(size)
+    curved = size - (1 if periodic else 2)
     roughness[:curved] = singular[:curved] ** 2
-    inverse = rotation.T @ mass
-    local = Local(linalg.polar(inverse)[0], splines.periodic)  # Löwdin's: the nearest to the splines
-    return DemmlerReinsch(linalg.solve_triangular(mass, rotation), inverse, roughness, local)
+    return DemmlerReinsch(linalg.solve_triangular(mass, rotation), rotation.T @ mass, roughness)
 
 
 @tagged("basis.cells")

@@ -1,7 +1,9 @@
 """The stretches of a grid in which a curve's gaps are filled from the other curves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +11,30 @@ from scipy.sparse.linalg import splu
 
 MOST_POINTS = 100  # that have a bin each
 N_BINS = 64  # of a finer grid
+
+
+class Binned(NamedTuple):
+    """Each bin's reading or NaN, and what interpolation over the unread bins has added to the features."""
+
+    readings: np.ndarray
+    interpolated: np.ndarray
+
+
+class Completion(NamedTuple):
+    """Curves with each unread bin's expectation, and the variance left in their products with some slopes."""
+
+    curves: np.ndarray
+    variances: np.ndarray
+
+
+class Filler(Protocol):
+    """Knows what curves are like, bin by bin."""
+
+    def completed(self, curves: np.ndarray, slopes: np.ndarray, threads: int) -> Completion: ...
+
+    def draws(self, curves: np.ndarray, threads: int) -> Iterator[np.ndarray]:
+        """Some ways in which the curves might have gone, given their readings."""
+        ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +67,13 @@ class Bins:
         return sparse.csr_array((np.ones(n_points), np.arange(n_points), self.edges))
 
     @cached_property
+    def integrals_of_bins(self) -> sparse.csr_array:
+        return sparse.csr_array(self._sums @ self.integrals)
+
+    @cached_property
     def to_features(self) -> np.ndarray:
         """What raising a curve by one in each bin adds to its features."""
-        return (self._sums @ self.integrals).toarray()
+        return self.integrals_of_bins.toarray()
 
     def coefficients(self, features: np.ndarray) -> np.ndarray:
         """Of the curves in the basis that have these features, one a row."""
@@ -56,10 +86,10 @@ class Bins:
         """Takes features to the bins' means of the curve that they describe."""
         return self.coefficients((self._sums @ self.values).toarray()).T / np.diff(self.edges)
 
-    def means(self, curves: np.ndarray, is_read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of interpolated curves: each bin's mean reading, or NaN; and in the unread bins, their mean."""
+    def means(self, curves: np.ndarray, is_read: np.ndarray) -> np.ndarray:
+        """Of interpolated curves: each bin's mean reading, or NaN."""
         if len(self) == curves.shape[1]:
-            return np.where(is_read, curves, np.nan), np.where(is_read, 0, curves)
+            return np.where(is_read, curves, np.nan)
         counts, of_readings, of_all = (
             np.add.reduceat(own, self.edges[:-1], axis=1, dtype=float)
             for own in (is_read, curves * is_read, curves)
@@ -67,4 +97,4 @@ class Bins:
         is_empty, interpolated = np.pad(counts == 0, [(0, 0), (1, 1)]), of_all / np.diff(self.edges)
         is_unread = is_empty[:, 1:-1] & (is_empty[:, :-2] | is_empty[:, 2:])
         means = np.where(counts > 0, of_readings / counts.clip(1), interpolated)
-        return np.where(is_unread, np.nan, means), np.where(is_unread, interpolated, 0)
+        return np.where(is_unread, np.nan, means)

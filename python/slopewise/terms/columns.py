@@ -38,3 +38,10 @@ def column_indices(name: str, columns: Any, source: Source) -> np.ndarray:
     if indices.ndim != 1 or not len(indices):
         raise ValueError(f"term {name!r} selects no columns")
     return indices
+
+
+def one_column(name: str, column: Any, source: Source) -> np.ndarray:
+    indices = column_indices(name, column, source)
+    if len(indices) > 1:
+        raise ValueError(f"term {name!r} takes one column there, not {len(indices)}")
+    return indices

@@ -14,7 +14,7 @@ from slopewise.data.chunks import Chunk
 from slopewise.data.frame import ColumnBlock, FrameColumns, ModelFrame, Slab, Survey, fill, runs
 from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
-from slopewise.terms.base import BasisRule, Input, PenaltyBlock, Term
+from slopewise.terms.base import Asked, BasisRule, Input, PenaltyBlock, Section, Term
 from slopewise.terms.curve import Curve
 from slopewise.terms.steps import steps_of
 
@@ -45,13 +45,36 @@ class Design:
         elif grid is not None or domain is not None or not is_auto(gaps):
             raise ValueError("with terms=, give each Curve its own grid, domain and gaps")
         if not (isinstance(terms, list | tuple) and terms and all(hasattr(own, "bind") for own in terms)):
-            raise ValueError(f"terms must be a list of Curve and Scalar; got {terms!r}")
+            raise ValueError(f"terms must be a list of Curve, Scalar, Smooth and Random; got {terms!r}")
         if steps_of(preprocess := parameters["preprocess"]):
             terms = [_prepared(term, preprocess) for term in terms]
         names = [term.name for term in terms]
         if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
             raise ValueError(f"every term needs a name of its own; got {names}")
-        return cls(tuple(term.bind(source, basis) for term in terms), intercept)
+        bound = [term.bind(source, basis) for term in terms]
+        for implied in filter(None, [term.implied(source) for term in bound]):
+            own = implied.bind(source, basis)
+            if not any(np.isin(own.columns, term.columns).all() for term in bound if not term.curve):
+                if own.name in [term.name for term in bound]:
+                    raise ValueError(
+                        f"the term for the levels of {own.name!r} needs that name: rename the other"
+                    )
+                bound.append(own)
+        if sum(term.is_random for term in bound) > 1:
+            raise ValueError(
+                "a model takes one Random term, since its levels are the groups that bands rest on: give the "
+                "one with fewer levels as a categorical Scalar"
+            )
+        return cls(tuple(bound), intercept)
+
+    def refuse_if_not_plain(self, whose: str) -> None:
+        """For an estimator that fits only slopes and covariates, and is called so."""
+        for term in self.terms:
+            if term.refusal:
+                raise ValueError(
+                    f"{whose} cannot choose the penalty that {term.refusal} needs, so it does not take the term "
+                    f"{term.name!r}: use FunctionalRegressor, or SGD with its default steps"
+                )
 
     @cached_property
     def places(self) -> tuple[slice, ...]:
@@ -69,12 +92,29 @@ class Design:
 
     @cached_property
     def axes(self) -> dict[str, Grid]:
-        """The grid of each term whose slope is a function."""
-        return {term.name: term.axis for term in self.terms if term.axis}
+        """The grid of each curve."""
+        return {term.name: term.axis for term in self.curves if term.axis}
 
     @cached_property
     def curves(self) -> tuple[Term, ...]:
-        return tuple(term for term in self.terms if term.axis)
+        return tuple(term.curve for term in self.terms if term.curve)
+
+    @cached_property
+    def plain_axes(self) -> dict[str, Grid]:
+        """Those of the curves that have one slope each."""
+        return {term.name: self.axes[term.name] for term in self.terms if term.curve is term}
+
+    @cached_property
+    def random(self) -> Term | None:
+        return next((term for term in self.terms if term.is_random), None)
+
+    @property
+    def is_centred_on_rows(self) -> bool:
+        return any(term.is_centred_on_rows for term in self.terms)
+
+    @cached_property
+    def may_be_local(self) -> bool:
+        return any(block.smoothness.may_be_local for block in self.penalty_blocks)
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -97,12 +137,15 @@ class Design:
             for block in term.penalty_blocks()
         ]
 
-    def find(self, name: str | None) -> tuple[Term, slice]:
-        """A term and its features. No name is needed where there is one curve, or one term."""
+    def find(self, asked: Asked) -> tuple[Term, slice]:
+        """A term, or a section of one, and its features. No name is needed for one curve, or one term."""
+        if isinstance(asked, Section):
+            term, place = self.find(asked.term)
+            return term.section(asked), place
         names = [term.name for term in self.terms]
-        candidates = list(self.axes or names) if name is None else [own for own in names if own == name]
+        candidates = list(self.axes or names) if asked is None else [own for own in names if own == asked]
         if len(candidates) != 1:
-            raise ValueError(f"term must be one of {names}; got {name!r}")
+            raise ValueError(f"term must be one of {names}; got {asked!r}")
         return self.placed[names.index(candidates[0])]
 
     @cached_property
@@ -166,6 +209,12 @@ class Design:
         """This design with any features that the slab's rows call for."""
         return self.with_terms([term.widened(source, slab) for term in self.terms])
 
+    def emptied(self) -> Self:
+        return self.with_terms([term.emptied() for term in self.terms])
+
+    def centred(self, means: np.ndarray) -> Self:
+        return self.with_terms([term.centred(means[place]) for term, place in self.placed])
+
     def resized(self, size: int) -> Self:
         return self.with_terms([term.resized(size) for term in self.terms])
 
@@ -174,7 +223,7 @@ class Design:
         matrix = np.zeros((self.size, other.size))
         matrix[0, 0] = 1
         for (own, rows), (theirs, columns) in zip(self.placed, other.placed, strict=True):
-            matrix[rows, columns] = own.map_to(theirs)
+            matrix[rows, columns] = np.eye(own.size) if own is theirs else own.map_to(theirs)
         return matrix
 
     def common(self, other: Self) -> Self:

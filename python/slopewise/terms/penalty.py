@@ -1,9 +1,14 @@
 """The smoothing penalty of one block of coefficients."""
 
 from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple, TypeAlias
 
 from slopewise.base.limits import number
 from slopewise.base.schema import tagged
+
+# A surface has one along the curve, and one along its values.
+LengthScale: TypeAlias = float | tuple[float, ...]
 
 
 @tagged("penalty.prior_part")
@@ -28,19 +33,20 @@ class Penalty:
 
     λ is ``strength``. The domain is rescaled to [0, 1], and V is the summed squared distance of the curves
     from their mean, so neither number has a unit. Under other losses, each curve counts in V with the loss's
-    curvature at it.
+    curvature at it. A nonlinear curve has a pair of length scales: along the curve, and along its values.
 
     A penalty that a model chose may carry a ``prior`` that adapts along the curve. It takes the integrals'
     place, and ``strength`` scales it as it would them. The two numbers alone give the best plain penalty.
     """
 
     strength: float
-    length_scale: float = 0.1
+    length_scale: LengthScale = 0.1
     prior: tuple[PriorPart, ...] = ()
 
     def __post_init__(self) -> None:
         number("penalty", self.strength, 0)
-        number("the penalty's length_scale", self.length_scale, 0)
+        for scale in self.length_scale if isinstance(self.length_scale, tuple) else [self.length_scale]:
+            number("the penalty's length_scale", scale, 0)
         if not (isinstance(self.prior, tuple) and all(isinstance(part, PriorPart) for part in self.prior)):
             raise ValueError(f"a penalty's prior must come from a model's penalty_; got {self.prior!r}")
 
@@ -51,3 +57,35 @@ class Penalty:
 
 
 Penalties = dict[str, Penalty]
+
+
+class Smoothness(NamedTuple):
+    """The length scales on offer to a penalty block, in each of its ``n_directions``.
+
+    Those ``of_bands`` are undersmoothed: longer ones would hide curvature, and shorter ones only widen the
+    band. Of those ``of_tests``, ties go to the first, since near zero the smoother test is too timid.
+
+    A block that ``has_voids`` may have stretches with few rows or none, where its band needs the bias that
+    the prior expects. One that ``may_be_local`` could be a function of time.
+    """
+
+    scales: tuple[float, ...] = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
+    of_bands: tuple[float, ...] = (0.3, 0.1)
+    of_tests: tuple[float, ...] = (0.1, 0.3)
+    n_directions: int = 1
+    has_voids: bool = False
+    may_be_local: bool = False
+
+    def crossed(self, scales: tuple[float, ...]) -> list[LengthScale]:
+        return list(scales) if self.n_directions == 1 else list(product(scales, repeat=self.n_directions))
+
+    def near(self, scale: LengthScale) -> list[LengthScale]:
+        """This one, and those that are one place from it in one direction."""
+        own = scale if isinstance(scale, tuple) else (scale,) * self.n_directions
+        places = [self.scales.index(each) for each in own]
+
+        def distance(other: LengthScale) -> int:
+            others = other if isinstance(other, tuple) else (other,)
+            return sum(abs(self.scales.index(a) - b) for a, b in zip(others, places, strict=True))
+
+        return [other for other in self.crossed(self.scales) if distance(other) <= 1]

@@ -50,7 +50,7 @@ class Scalar:
         return ScalarTerm(self.name, columns, tuple(titles), levels)
 
 
-def _sorted_levels(levels: set[str]) -> Levels:
+def sorted_levels(levels: set[str]) -> Levels:
     try:
         return tuple(sorted(sorted(levels), key=float))
     except ValueError:
@@ -156,7 +156,7 @@ class ScalarTerm(Term):
         widened = []
         for title, levels, more in zip(self.titles, self.levels, found, strict=True):
             if levels is not None and not more <= set(levels):
-                levels = _sorted_levels(more | set(levels))
+                levels = sorted_levels(more | set(levels))
                 if len(levels) > MAX_COEFFICIENTS:
                     raise ValueError(
                         f"{title!r} has {len(levels):,} levels; the limit is {MAX_COEFFICIENTS:,}"

@@ -140,6 +140,7 @@ fn stochastic(c: &mut Criterion) {
             tile: 250,
             edges: &[0, ROWS],
             retention: 1.0,
+            reach: 2.0,
             seed: 0,
             threads: 1,
         };

@@ -25,16 +25,19 @@ pub mod data {
 pub mod terms {
     pub mod columns;
     pub mod projection;
+    pub mod splines;
 }
 
 pub mod families {
     pub mod loss;
+    pub mod risk_sets;
 }
 
 pub mod learners {
     pub mod clusters;
     pub mod conditioning;
     pub mod kernel_step;
+    pub mod levels;
     pub mod moments;
     pub mod multipliers;
     pub mod newton;

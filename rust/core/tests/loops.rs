@@ -178,11 +178,11 @@ proptest! {
     }
 
     #[test]
-    fn expansions_have_the_losses_gradient_and_curvature(seed: u64, which in 0..5_usize) {
-        let losses = [Loss::Poisson, Loss::Huber, Loss::Quantile { level: 0.8 }, Loss::Logistic { contrasts: 1 }, Loss::Logistic { contrasts: 3 }];
+    fn expansions_have_the_losses_gradient_and_curvature(seed: u64, which in 0..6_usize) {
+        let losses = [Loss::Poisson, Loss::Huber, Loss::Quantile { level: 0.8 }, Loss::Gamma, Loss::Logistic { contrasts: 1 }, Loss::Logistic { contrasts: 3 }];
         let (loss, mut table) = (losses[which], table(seed, 40, 3));
         let (size, classes) = (3 * loss.outputs(), loss.outputs() as f64 + 1.0);
-        table.column_mut(LEADING + 3).mapv_inplace(|value| ((value + 0.5) * classes).floor());
+        table.column_mut(LEADING + 3).mapv_inplace(|value| ((value + 0.5) * classes).floor() + f64::from(which == 3));
         let order: Vec<usize> = (0..40).collect();
         let evaluate = |at: &Array1<f64>, scale: f64| {
             let point: Vec<f64> = at.iter().copied().chain([scale, 1e12]).collect();
@@ -234,7 +234,7 @@ proptest! {
         let (mut moments, mut point) = (vec![0.0; (p + 1) * (p + 1)], Array1::zeros(p + 2));
         let (mut replicas, ridge) = (Array2::zeros((p, 9)), vec![0.0; p * p]);
         let state = newton::State { moments: &mut moments, point: point.as_slice_mut().unwrap(), replicas: replicas.as_slice_mut().unwrap(), tally: &mut Default::default() };
-        let settings = newton::Settings { loss: Loss::Squared, ridge: &ridge, tile: n, edges: &[0, 7, n], retention: 1.0, seed, threads: 1 };
+        let settings = newton::Settings { loss: Loss::Squared, ridge: &ridge, tile: n, edges: &[0, 7, n], retention: 1.0, reach: 2.0, seed, threads: 1 };
         let trail = newton::advance(state, rows(&table, &vec![0.0; p + 1]), &settings).unwrap();
         assert_close(&trail.blocks[1].matrix, &cross_products(&table.slice(s![7.., ..]).to_owned()));
         let features = table.slice(s![.., LEADING..LEADING + p]);

@@ -49,6 +49,7 @@ fn named(name: &str, parameter: f64) -> PyResult<Loss<'static>> {
         "squared" => Ok(Loss::Squared),
         "logistic" => Ok(Loss::Logistic { contrasts: parameter as usize }),
         "poisson" => Ok(Loss::Poisson),
+        "gamma" => Ok(Loss::Gamma),
         "huber" => Ok(Loss::Huber),
         "quantile" => Ok(Loss::Quantile { level: parameter }),
         other => Err(PyValueError::new_err(format!("unknown loss {other:?}"))),

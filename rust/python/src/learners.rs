@@ -3,8 +3,8 @@
 use std::num::NonZeroU16;
 
 use numpy::{
-    IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1,
-    PyReadwriteArray2, PyUntypedArrayMethods,
+    IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 use slopewise_core::data::frame::Rows;
@@ -13,6 +13,7 @@ use slopewise_core::inference::jackknife;
 use slopewise_core::learners::clusters;
 use slopewise_core::learners::conditioning;
 use slopewise_core::learners::kernel_step;
+use slopewise_core::learners::levels;
 use slopewise_core::learners::moments;
 use slopewise_core::learners::multipliers::{Law, Multipliers};
 use slopewise_core::learners::newton;
@@ -52,6 +53,24 @@ pub fn block_moments<'py>(
         Ok((moments::block_moments(rows, expander, order, edges, true, threads)?, expander.size(&rows)))
     })?;
     to_arrays(py, blocks, size)
+}
+
+#[pyfunction]
+pub fn level_moments<'py>(
+    table: Table<'py>,
+    loss: GivenLoss,
+    around: (PyReadonlyArray1<f64>, usize),
+    levels: PyReadonlyArray1<usize>,
+    n_levels: usize,
+) -> PyResult<Bound<'py, PyArray3<f64>>> {
+    let (py, rows, levels) = (table.0.py(), table.rows()?, slice(&levels)?);
+    let (points, rows_each) = (slice(&around.0)?, around.1);
+    let (sums, shape) = loss.detach(py, |loss| {
+        let expander = Expander { rows_each, ..Expander::at(loss, points) };
+        let sums = levels::level_moments(rows, expander, levels, n_levels)?;
+        Ok((sums, [n_levels, loss.outputs(), expander.size(&rows)]))
+    })?;
+    sums.into_pyarray(py).reshape(shape)
 }
 
 fn to_arrays(py: Python<'_>, blocks: Vec<moments::Block>, size: usize) -> PyResult<Blocks<'_>> {
@@ -142,7 +161,7 @@ pub fn newton_advance<'py>(
     table: Table<'py>,
     loss: GivenLoss,
     ridge: PyReadonlyArray2<f64>,
-    pace: (usize, f64, PyReadonlyArray1<usize>),
+    pace: (usize, f64, PyReadonlyArray1<usize>, f64),
     seed: u64,
     threads: usize,
 ) -> PyResult<(Bound<'py, PyArray1<f64>>, Blocks<'py>)> {
@@ -154,9 +173,13 @@ pub fn newton_advance<'py>(
         tally: slice_mut(&mut state.3)?.try_into()?,
     };
     let (rows, tile, retention, edges) = (table.rows()?, pace.0, pace.1, slice(&pace.2)?);
-    let ridge = slice(&ridge)?;
+    let (ridge, reach) = (slice(&ridge)?, pace.3);
     let trail = loss.detach(table.0.py(), |loss| {
-        newton::advance(state, rows, &newton::Settings { loss, ridge, tile, edges, retention, seed, threads })
+        newton::advance(
+            state,
+            rows,
+            &newton::Settings { loss, ridge, tile, edges, retention, reach, seed, threads },
+        )
     })?;
     Ok((trail.points.into_pyarray(table.0.py()), to_arrays(table.0.py(), trail.blocks, size)?))
 }

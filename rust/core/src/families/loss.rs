@@ -15,6 +15,8 @@ const HUBER_CORNER: f64 = 1.345 / 0.6745;
 const SHARPER: i32 = 2;
 /// Keeps `g / h` finite where a loss is flat.
 const FLATTEST: f64 = 1e-9;
+/// The logarithm of the most that a gamma response may weigh, against one at its mean.
+const MOST_EXCESS: f64 = 7.0;
 
 /// From some rows' targets and predictors to each row's loss, negative gradient and curvature.
 pub type Derivatives<'a> = &'a (dyn Fn(&[f64], &[f64]) -> Vec<[f64; 3]> + Sync);
@@ -27,6 +29,7 @@ pub enum Loss<'a> {
         contrasts: usize,
     },
     Poisson,
+    Gamma,
     Huber,
     Quantile {
         level: f64,
@@ -136,6 +139,7 @@ impl Loss<'_> {
             Self::Squared => target - predictor,
             Self::Logistic { .. } => target - sigmoid(predictor),
             Self::Poisson => target - predictor.exp(),
+            Self::Gamma => target * (-predictor).exp() - 1.0,
             Self::Huber => (target - predictor).clamp(-1.345, 1.345),
             Self::Quantile { level } => level - f64::from(target < predictor),
             Self::Supplied(_) => f64::NAN,
@@ -172,6 +176,12 @@ impl Loss<'_> {
                 let (near, shift) =
                     if mean > ceiling { (ceiling, ceiling.ln() - predictor) } else { (mean, 0.0) };
                 (mean - target * predictor, target - near, near.max((target - 5.0) / 10.0).max(1e-30), shift)
+            }
+            Self::Gamma => {
+                // A response far above its mean is expanded where it is less far, as a wild prediction is above.
+                let excess = target.ln() - predictor;
+                let (ratio, shift) = (excess.min(MOST_EXCESS).exp(), (excess - MOST_EXCESS).max(0.0));
+                (excess.exp() - excess - 1.0, ratio - 1.0, ratio.max(FLATTEST), shift)
             }
             Self::Huber => {
                 let clipped = residual.min(width).max(-width);
@@ -283,7 +293,7 @@ impl<'a> Expander<'a> {
                 continue;
             }
             let mut local = self.loss.expand(target, predictor + row.offset, width);
-            if damping > 0.0 && !matches!(self.loss, Loss::Poisson) {
+            if damping > 0.0 && !matches!(self.loss, Loss::Poisson | Loss::Gamma) {
                 let bound = local.gradient.abs() / ((target - predictor).abs() + width);
                 local.curvature = local.curvature.max(damping * bound);
             }

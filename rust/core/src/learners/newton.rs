@@ -16,8 +16,6 @@ use crate::learners::multipliers::{Law, Multipliers};
 use crate::learners::optimum::{Quadratic, minimise};
 use crate::learners::replicas::Replicas;
 
-/// The furthest that one step may move a row's predictor: in log-odds or log-counts, or else in median residuals.
-const REACH: f64 = 2.0;
 /// Coefficients whose replicas a thread takes at a time.
 const PANEL: usize = 66;
 /// Numbers that the tiles being worked on may take up.
@@ -42,6 +40,8 @@ pub struct Settings<'a> {
     pub edges: &'a [usize],
     /// What is left of a row's weight after one more row.
     pub retention: f64,
+    /// How far a step may move a predictor, in units of the loss's scale, before its rows are solved exactly.
+    pub reach: f64,
     pub seed: u64,
     pub threads: usize,
 }
@@ -176,7 +176,7 @@ impl State<'_> {
 
         let mut around = self.point.to_vec();
         let mut estimates = (!loss.is_squared()).then(|| tile.solve(settings.ridge)).transpose()?;
-        if estimates.as_ref().is_some_and(|after| overreaches(&rows, loss, &around, after)) {
+        if estimates.as_ref().is_some_and(|after| overreaches(&rows, settings, &around, after)) {
             // The expansion does not hold that far out: find the tile's own optimum, and expand there.
             let sums = MatRef::from_column_major_slice(self.moments, size, size);
             let entry = |k: usize| sums[((k / unknowns).max(k % unknowns), (k / unknowns).min(k % unknowns))];
@@ -291,12 +291,12 @@ impl<'a> Tile<'a> {
     }
 }
 
-fn overreaches(rows: &Rows, loss: Loss, before: &[f64], after: &[f64]) -> bool {
-    let size = before.len() - 2;
+fn overreaches(rows: &Rows, settings: &Settings, before: &[f64], after: &[f64]) -> bool {
+    let (size, loss) = (before.len() - 2, settings.loss);
     let reach = if matches!(loss, Loss::Huber | Loss::Quantile { .. }) {
-        REACH * before[size] / (2.0 * loss.within_scale())
+        settings.reach * before[size] / (2.0 * loss.within_scale())
     } else {
-        REACH
+        settings.reach
     };
     let change: Vec<f64> = after[..size].iter().zip(before).map(|(after, before)| after - before).collect();
     vectorised(
