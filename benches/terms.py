@@ -56,9 +56,14 @@ def seasons(n_rows, size, rng):
     X = curves(len(days), rng) + (np.sin(days / 58.1) + days / n_rows)[:, None]
     effect = 0.6 * np.sin(days / 58.1 + rng.uniform(0, 6.3)) + 0.5 * days / n_rows
     at = slice(0, n_rows, n_rows // 100)
-    bands = [({"term": "z", "at": days[at]}, effect[at] - effect[:n_rows].mean()), ({"term": "x"}, size * WAVE)]
+    bands = [
+        ({"term": "z", "at": days[at]}, effect[at] - effect[:n_rows].mean()),
+        ({"term": "x"}, size * WAVE),
+    ]
     terms = [CURVE(), sw.Smooth("z", N_POINTS)]
-    return Sample(np.column_stack([X, days]), size * X @ WAVE / N_POINTS + effect, terms, bands, {"term": "x"})
+    return Sample(
+        np.column_stack([X, days]), size * X @ WAVE / N_POINTS + effect, terms, bands, {"term": "x"}
+    )
 
 
 def nonlinear(n_rows, size, rng):
@@ -94,7 +99,14 @@ def plain(n_rows, size, rng):
     return Sample(X, size * X @ WAVE / N_POINTS, [CURVE()], [({}, size * WAVE)], {})
 
 
-SAMPLES = plain, smooth, seasons, nonlinear, by_level, subjects
+def sparse(n_rows, size, rng):
+    """Three to eight noisy readings a curve."""
+    whole = plain(n_rows, size, rng)
+    is_read = rng.random(whole.X.shape).argsort(1) < rng.integers(3, 9, (len(whole.X), 1))
+    return whole._replace(X=np.where(is_read, whole.X + rng.normal(0, 0.4, whole.X.shape), np.nan))
+
+
+SAMPLES = plain, smooth, seasons, nonlinear, by_level, subjects, sparse
 
 
 def responses(family, predictors, rng):
@@ -140,7 +152,9 @@ def trial(make, family, n_rows, is_exact, rng):
     return {
         "risk*1e3": 1e3 * own_risk(model, sample),
         "mean": [holds(model.band(**asked), truth).mean() for asked, truth in sample.bands],
-        "simultaneous": [holds(model.band(simultaneous=True, **asked), truth).all() for asked, truth in sample.bands],
+        "simultaneous": [
+            holds(model.band(simultaneous=True, **asked), truth).all() for asked, truth in sample.bands
+        ],
         "width": [np.subtract(*model.band(**asked)[:1:-1]).mean() for asked, _ in sample.bands],
         "false positives": of_null.test(**null.null).p_value < 0.05,
     }
@@ -151,7 +165,10 @@ def coverage(data):
         for family in FAMILIES:
             for n_rows, name in (300, "exact"), (5000, "exact"), (5000, "SGD"):
                 if name == "exact" or family != "cox":
-                    yield f"{make.__name__}, {family}, {name}, {n_rows} rows", partial(trial, make, family, n_rows, name == "exact")
+                    yield (
+                        f"{make.__name__}, {family}, {name}, {n_rows} rows",
+                        partial(trial, make, family, n_rows, name == "exact"),
+                    )
 
 
 def mgcv_trial(make, family, n_rows, rng):
@@ -161,11 +178,14 @@ def mgcv_trial(make, family, n_rows, rng):
         np.savetxt(f"{folder}/y.txt", y)
         script = Path(__file__).with_suffix(".R")
         subprocess.run([os.environ["RSCRIPT"], script, folder, make.__name__, family], check=True)
-        return {"risk*1e3": 1e3 * own_risk(model, sample), "mgcv's": 1e3 * risk(np.loadtxt(f"{folder}/out.txt"), sample)}
+        return {
+            "risk*1e3": 1e3 * own_risk(model, sample),
+            "mgcv's": 1e3 * risk(np.loadtxt(f"{folder}/out.txt"), sample),
+        }
 
 
 def beside_mgcv(data):
-    for make in SAMPLES if "RSCRIPT" in os.environ else ():
+    for make in SAMPLES[:-1] if "RSCRIPT" in os.environ else ():
         for family in FAMILIES[:5]:
             for n_rows in 300, 5000:
                 yield f"{make.__name__}, {family}, {n_rows} rows", partial(mgcv_trial, make, family, n_rows)

@@ -70,6 +70,7 @@ def main() -> None:
 @options.reread
 @options.columns
 @options.long_tables
+@options.series
 @options.curves
 @options.estimator
 @options.dialect
@@ -87,6 +88,9 @@ def fit(**settings: Any) -> None:
       slopewise fit visits.csv --response case --loss logistic --curve cca --group subject
       slopewise fit beijing/*.csv --response PM2.5 --curve O3 --curve WSPM \\
           --by year,month,day,station --along hour --report air.html
+      slopewise fit chicago.csv --response deaths --loss poisson --lags temp 21 --nonlinear temp \\
+          --smooth date --covariate weekday
+      slopewise fit visits.csv --response followed --event died --curve bilirubin --by id --along day
     """
     from slopewise.cli import fitting
 
@@ -127,6 +131,14 @@ def update(**settings: Any) -> None:
 @click.option("--id", "ids", metavar="COLUMN", multiple=True, help="Copy this column to the output.")
 @options.level
 @click.option("--mean", is_flag=True, help="Give the interval for the mean response, not for a new one.")
+@click.option(
+    "--at",
+    "times",
+    type=click.FloatRange(0),
+    metavar="TIME",
+    multiple=True,
+    help="A Cox model: add the chance of outliving this time.",
+)
 @options.dialect
 def predict(**settings: Any) -> None:
     """Write CSV with a prediction and its interval for each curve.

@@ -11,15 +11,30 @@ import pyarrow.compute as pc
 
 from slopewise.base.limits import MAX_MAGNITUDE
 from slopewise.data import validity
+from slopewise.data.lifetimes import Lifetimes
 from slopewise.learners.reservoir import Reservoir
+from slopewise.tables.dates import date_key
 from slopewise.tables.layout import Layout
 from slopewise.tables.table import Rows
 
 _SAMPLE_CURVES = 1000
 _SAMPLE_CELLS = 2_000_000
+_EVENTS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 # A reason for leaving rows out, and which rows it applies to.
 Fault = tuple[str, np.ndarray | np.bool]
+
+
+def _events(rows: Rows, name: str) -> np.ndarray:
+    coded = rows.text[name].dictionary_encode()
+    for label in coded.dictionary.to_pylist():
+        if label.casefold() not in _EVENTS:
+            place = rows.place(pc.index(rows.text[name], label).as_py())
+            raise ValueError(
+                f"{place}, column {name!r}: {label!r} is neither 1, for an event, nor 0, for a censored row"
+            )
+    values = pa.array([_EVENTS[label.casefold()] for label in coded.dictionary.to_pylist()], pa.float64())
+    return values.take(coded.indices).to_numpy(zero_copy_only=False)
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,9 @@ class Examples:
     @classmethod
     def of(cls, rows: Rows, layout: Layout) -> Self:
         labels = {name: rows.text[name].to_numpy(zero_copy_only=False) for name in layout.labels}
+        labels |= {name: rows.text[date_key(name)].to_numpy(zero_copy_only=False) for name in layout.dates}
+        if layout.event:
+            labels[layout.event] = _events(rows, layout.event)
         for name in set(layout.groups) - {layout.group}:
             if rows.text[name].null_count:  # a curve with no id is related to no other
                 own = np.char.add("line ", rows.lines.astype(str)).astype(object)
@@ -81,7 +99,7 @@ class Examples:
     def X(self) -> np.ndarray | pa.Table:
         """The curves and then the covariates: an array, unless some covariates are categories."""
         layout = self.layout
-        points = layout.spans[-1].stop
+        points = layout.n_points
         if not any(map(layout.is_text, layout.covariates)):
             return self.numbers[:, : points + len(layout.covariates)]
         names = [
@@ -93,10 +111,16 @@ class Examples:
         return pa.table(columns, names=[*names, *layout.covariates])
 
     @property
-    def y(self) -> np.ndarray:
+    def y(self) -> np.ndarray | Lifetimes:
         """Shape (n,) for one response, and (n, responses) for several."""
         columns = [self.column(name) for name in self.layout.responses]
+        if event := self.layout.event:
+            return Lifetimes(columns[0], self.labels[event], self.strata)
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    @property
+    def strata(self) -> np.ndarray | None:
+        return self.labels[self.layout.strata] if self.layout.strata else None
 
     @property
     def extras(self) -> dict[str, np.ndarray]:
@@ -118,7 +142,7 @@ class Sample:
     """Some of the curves that a command has read, for its report."""
 
     def __init__(self, layout: Layout) -> None:
-        affordable = max(20, _SAMPLE_CELLS // layout.spans[-1].stop)
+        affordable = max(20, _SAMPLE_CELLS // max(layout.n_points, 1))
         self.reservoir = Reservoir[Examples](size=min(_SAMPLE_CURVES, affordable))
 
     def offer(self, examples: Examples, usable: np.ndarray) -> None:
@@ -156,12 +180,17 @@ def faults(
         for name, span in zip(layout.curves, layout.spans, strict=True):
             yield f"no readings of {name}", np.isnan(numbers[:, span]).all(axis=1)
         yield f"a value that is infinite or beyond {MAX_MAGNITUDE:g}", validity.too_large(numbers).any(axis=1)
-    for name in filter(None, (*layout.covariates, layout.group, layout.weight, layout.exposure)):
+    # A curve of no known level can still be predicted.
+    covariates = [name for name in layout.covariates if layout.responses or name != layout.random]
+    for name in filter(
+        None, (*covariates, layout.group, layout.weight, layout.exposure, layout.event, layout.strata)
+    ):
         yield f"no {name}", missing(name)
     for name in filter(None, (layout.weight, layout.exposure)):
         yield f"zero or negative {name}", numbers[:, layout.slot(name)] <= 0
+    lowest = 0 if layout.event else lowest
     for name in layout.responses if lowest > -MAX_MAGNITUDE else ():
-        yield f"negative {name}", numbers[:, layout.slot(name)] < lowest
-    for name in filter(layout.is_text, (*layout.covariates, *layout.responses) if levels else ()):
+        yield f"{'zero or ' * (lowest > 0)}negative {name}", numbers[:, layout.slot(name)] < lowest
+    for name in filter(layout.is_factor, (*layout.covariates, *layout.responses) if levels else ()):
         known = pc.is_in(rows.text[name], pa.array((levels or {})[name], pa.string()))
         yield f"a value of {name} that the model has not seen", ~known.to_numpy(zero_copy_only=False)

@@ -16,6 +16,7 @@ from slopewise.cli.outputs import check_outputs, exclusive, save_report
 from slopewise.cli.training import Training, check_classes
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.checking import CheckedEstimator
+from slopewise.tables import series
 from slopewise.tables.names import listing
 from slopewise.tables.provenance import Provenance
 from slopewise.tables.reader import Remarks, read_curves
@@ -41,6 +42,7 @@ def fit(settings: Settings) -> None:
         signature = checkpoint and _signature(settings, inputs)
         resumed = _resume(checkpoint, signature) if checkpoint and checkpoint.exists() else None
         layout = source.layout.settled_by(inputs.first, wants_numbers(settings))
+        layout = series.timed(layout, inputs.first) if layout.is_series else layout
         with read_curves(inputs, layout, remarks) as (layout, curves):
             source.layout = clustered_one_way(settings, layout, inputs.first)
             model, source = resumed or (build_estimator(settings, source.layout), source)
@@ -93,6 +95,8 @@ def update(settings: Settings) -> None:
 def _suspects(model: FunctionalEstimator, sample: Examples) -> Iterator[str]:
     """A sentence on each response that some curves have further off than chance would have any."""
     assert isinstance(model, CheckedEstimator)
+    if sample.layout.event:
+        return
     extras = (sample.extras.get(name) for name in ("sample_weight", "groups", "exposure"))
     with suppress(ValueError):  # too few rows to judge
         results, chunk = model._shown(sample.X, sample.y, *extras)

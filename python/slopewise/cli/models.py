@@ -8,6 +8,7 @@ import slopewise as sw
 from slopewise.cli.inputs import Settings
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.tables.layout import Layout
+from slopewise.tables.names import listing
 from slopewise.tables.table import Table
 from slopewise.terms.base import Input
 
@@ -21,11 +22,18 @@ _NEEDS = {
     "average_repeats": "by",
     "total": "by",
     "window": "derivative",
+    "strata": "event",
 }
 
 
 def requested_layout(settings: Settings) -> Layout:
     """The roles that the options give to columns."""
+    series = {}
+    if (
+        settings["lags"] and not settings["curves"]
+    ):  # the rows are no readings of curves, but steps of a series
+        series = {"time": tuple(filter(None, [settings["along"]])), "sites": settings["by"]}
+        settings = {**settings, "by": (), "along": None}
     for option, needed in _NEEDS.items():
         if settings[option] and settings[needed] in (None, ()):
             raise click.UsageError(f"--{option.replace('_', '-')} needs --{needed}")
@@ -35,15 +43,31 @@ def requested_layout(settings: Settings) -> Layout:
         raise click.UsageError(f"--quantile does not go with --loss {settings['loss']}")
     if settings["exposure"] and settings["loss"] != "poisson":
         raise click.UsageError("--exposure needs --loss poisson")
-    roles = {field.name: settings[field.name] for field in fields(Layout) if field.name in settings}
-    if settings["loss"] == "logistic":
-        roles["text"] += settings["responses"]
+    if settings["event"] and (settings["loss"] or settings["ahead"] or len(settings["responses"]) > 1):
+        raise click.UsageError("--event takes one --response, the time, and no --loss or --ahead")
+    if settings["event"] and settings["estimator"] != "exact":
+        raise click.UsageError("--event needs --estimator exact, since a risk set takes all the rows")
+    if stray := [name for name, _ in settings["periods"] if name not in settings["smooths"]]:
+        raise click.UsageError(f"--period {stray[0]} needs --smooth {stray[0]}")
+    roles = {field.name: settings[field.name] for field in fields(Layout) if field.name in settings} | series
+    factors = dict.fromkeys(column for _, column in settings["slope_by"])
+    random = tuple(filter(None, [settings["random"]]))
+    roles["covariates"] += (
+        *(name for name in factors if name not in roles["covariates"]),
+        *roles["smooths"],
+        *random,
+    )
+    roles["text"] += (*factors, *random, *(settings["responses"] if settings["loss"] == "logistic" else ()))
+    roles["lags"] = dict(settings["lags"])
     are_related = not settings["independent"]
-    return Layout(**roles, implied_groups=settings["ids"] * are_related, arranges_keys=are_related)
+    groups = (*settings["ids"], *series.get("sites", ())) * are_related
+    return Layout(**roles, implied_groups=groups, arranges_keys=are_related).with_lags(roles["curves"], ())
 
 
 def clustered_one_way(settings: Settings, layout: Layout, first: Table) -> Layout:
     """For estimators that take groups or runs but not both, a key or id that is not needed is let go."""
+    if layout.random:
+        return replace(layout, implied_groups=())
     if settings["estimator"] != "polynomial" and settings["kernel_step"] is None:
         return layout
     ids = (list(first.sample([first.header.column(name)])) for name in layout.ids)
@@ -58,6 +82,7 @@ def wants_numbers(settings: Settings) -> bool:
         settings["loss"] not in (None, "logistic")
         or settings["quantile"] is not None
         or settings["estimator"] == "polynomial"
+        or bool(settings["event"])
         or len(settings["responses"]) > 1
     )
 
@@ -73,6 +98,7 @@ def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
     if settings["classes"] and not (classify and kind == "sgd"):
         raise click.UsageError("--classes is for classification with --estimator sgd")
     prefix = {"exact": "Functional", "sgd": "FunctionalSGD", "polynomial": "FunctionalPolynomial"}[kind]
+    prefix += "Cox" * bool(layout.event)
     model = getattr(sw, prefix + ("Classifier" if classify else "Regressor"))(terms=_terms(settings, layout))
 
     loss = settings["loss"] if settings["loss"] not in ("squared", "logistic") else None
@@ -96,7 +122,9 @@ def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
     for option, (parameter, value) in given.items():
         if value is not None:
             if parameter not in known:
-                raise click.UsageError(f"{option} does not apply to --estimator {kind}")
+                raise click.UsageError(
+                    f"{option} does not apply to {'--event' if layout.event else f'--estimator {kind}'}"
+                )
             model.set_params(**{parameter: value})
     if layout.implied_groups and "dependence" in known and decay is None:
         model.set_params(dependence="both")
@@ -122,12 +150,26 @@ def _terms(settings: Settings, layout: Layout) -> list[Input]:
         "preprocess": tuple(steps),
         "gaps": settings["gaps"] or ("model" if layout.scattered else "auto"),
     }
-    curves = [
-        sw.Curve(name, span, grid=grid, **shape)
+    columns = {name: column for column, name in enumerate(layout.covariates, start=layout.n_points)}
+    factors, periods = dict(settings["slope_by"]), dict(settings["periods"])
+    if stray := [name for name in (*settings["nonlinear"], *factors) if name not in layout.curves]:
+        raise click.UsageError(f"{stray[0]!r} is not a curve; the curves are {listing(layout.curves)}")
+    terms: list[Input] = [
+        sw.Curve(
+            name,
+            span,
+            grid=grid,
+            nonlinear=name in settings["nonlinear"],
+            by=columns.get(factors.get(name, "")),
+            **(shape if name not in layout.lags or len(layout.lags) == len(layout.curves) else {}),
+        )
         for name, span, grid in zip(layout.curves, layout.spans, layout.grids, strict=True)
     ]
-    scalars = [
-        sw.Scalar(name, column, categorical=layout.is_text(name))
-        for column, name in enumerate(layout.covariates, start=layout.spans[-1].stop)
-    ]
-    return [*curves, *scalars]
+    for name, column in columns.items():
+        if name in layout.smooths:
+            terms.append(sw.Smooth(name, column, period=periods.get(name)))
+        elif name == layout.random:
+            terms.append(sw.Random(name, column))
+        else:
+            terms.append(sw.Scalar(name, column, categorical=layout.is_text(name)))
+    return terms

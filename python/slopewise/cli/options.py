@@ -98,6 +98,22 @@ columns = _section(
             "several. A wide table with one curve needs none.",
         ),
         "--covariate covariates": _column("A number or category to adjust for. Repeatable.", multiple=True),
+        "--smooth smooths": _column(
+            "A number or date whose effect is a smooth function. Repeatable.", multiple=True
+        ),
+        "--period periods": dict(
+            type=(str, _POSITIVE),
+            metavar="COLUMN LENGTH",
+            multiple=True,
+            help="A --smooth column's effect repeats after this long; for dates, in days.",
+        ),
+        "--random": _column(
+            "Each label here (a subject) gets a shrunken intercept. A saved model holds the labels."
+        ),
+        "--event": _column(
+            "Fit Cox's model: the response is a time, and this is 1 if it ended in the event."
+        ),
+        "--strata": _column("With --event: each label here has a baseline hazard of its own."),
         "--group": _column("Curves with the same label here (a subject, a site) may be correlated."),
         "--id ids": _column(
             "Names each sample. Curves that share a name are taken as a group.", multiple=True
@@ -130,6 +146,25 @@ long_tables = _section(
     },
 )
 
+series = _section(
+    "Series (one step of time a row)",
+    {
+        "--lags": dict(
+            type=(str, click.IntRange(1, MAX_POINTS - 1)),
+            metavar="COLUMN N",
+            multiple=True,
+            help="A curve of this column's present value and the N before it. Repeatable. Steps follow --along, "
+            "or else the table's dates, or else its rows; and each site of --by is a series of its own.",
+        ),
+        "--ahead": dict(
+            type=click.IntRange(0, 2**30),
+            default=0,
+            metavar="N",
+            help="Predict the response of N steps later. It may be a curve's own column.",
+        ),
+    },
+)
+
 curves = _section(
     "Curves",
     {
@@ -144,6 +179,15 @@ curves = _section(
         ),
         "--window": dict(type=click.IntRange(3), help="The derivative's window, in points.  [default: 11]"),
         "--periodic": _flag("The curves wrap around, as a day does."),
+        "--nonlinear": dict(
+            metavar="CURVE", multiple=True, help="Fit a surface over this curve's values and positions."
+        ),
+        "--slope-by": dict(
+            type=(str, str),
+            metavar="CURVE COLUMN",
+            multiple=True,
+            help="Give this curve a slope for each label of the column.",
+        ),
         "--gaps": dict(
             type=click.Choice(GAPS),
             help="What missing readings are: to be filled from a model of the curves (the default, unless "
@@ -165,7 +209,7 @@ estimator = _section(
             help="All stream, except exact with a loss other than squared, which holds the curves in memory.",
         ),
         "--loss": dict(
-            type=click.Choice(["squared", "huber", "poisson", "quantile", "logistic"]),
+            type=click.Choice(["squared", "huber", "poisson", "gamma", "quantile", "logistic"]),
             help="By default squared for numbers, and logistic (classification) for labels.",
         ),
         "--quantile": dict(type=_SHARE, help="The quantile for quantile loss.  [default: 0.5]"),

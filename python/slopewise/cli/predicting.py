@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import IO
 
 import click
@@ -16,7 +17,7 @@ from slopewise.cli.examples import Examples, faults, screen
 from slopewise.cli.inputs import Settings, load_with_source, open_inputs
 from slopewise.cli.outputs import check_outputs
 from slopewise.estimators.checking import CheckedEstimator
-from slopewise.families import family_of
+from slopewise.estimators.cox import FunctionalCoxRegressor
 from slopewise.tables.provenance import omissions
 from slopewise.tables.reader import Remarks, read_curves
 
@@ -29,9 +30,14 @@ def predict(settings: Settings) -> None:
     (model, _), source = load_with_source(settings["model"])
     assert isinstance(model, CheckedEstimator)
     output = settings["output"]
-    predictor = _Predictor(model, source.layout.responses, settings["level"], settings["mean"])
-    source.layout = layout = source.layout.for_prediction(settings["ids"])
-    carried = list(dict.fromkeys([*layout.by, *layout.ids]))
+    if settings["times"] and not source.layout.event:
+        raise click.UsageError("--at is for a model that was fitted with --event")
+    predictor = _Predictor(
+        model, source.layout.responses, settings["level"], settings["mean"], settings["times"]
+    )
+    layout = source.layout.for_prediction(settings["ids"])
+    source.layout = layout = replace(layout, strata=source.layout.strata if settings["times"] else None)
+    carried = list(dict.fromkeys([*layout.by, *layout.time, *layout.sites, *layout.ids]))
     remarks = Remarks()
     # A progress bar would tear lines that go to the same terminal.
     with open_inputs(settings, source, quiet=not output and sys.stdout.isatty()) as inputs:
@@ -69,11 +75,18 @@ def predict(settings: Settings) -> None:
 class _Predictor:
     """The columns of the output: their names, and their values for a batch."""
 
-    def __init__(self, model: CheckedEstimator, responses: Sequence[str], level: float, mean: bool) -> None:
+    def __init__(
+        self,
+        model: CheckedEstimator,
+        responses: Sequence[str],
+        level: float,
+        mean: bool,
+        times: Sequence[float],
+    ) -> None:
         self._model = model
-        self._level = level
+        self._level, self._times = level, times
         self._classes = list(getattr(model, "classes_", ()))
-        has_no_spread = self._classes or not family_of(getattr(model, "loss", "squared")).has_response_limits
+        has_no_spread = self._classes or not model._fitted().family.has_response_limits
         self._of = "mean" if mean or has_no_spread else "response"
         if self._classes:
             shown = self._classes[1:] if len(self._classes) == 2 else self._classes
@@ -82,7 +95,7 @@ class _Predictor:
         else:
             suffixes = [""] if len(responses) == 1 else [f"_{name}" for name in responses]
             self.names = [part + suffix for suffix in suffixes for part in ("prediction", "lower", "upper")]
-        self.names.append("novel")
+        self.names += [*(f"survival_{time:g}" for time in times), "novel"]
         self.n_novel = self.n_judged = 0
 
     def _novel(self, examples: Examples, remarks: Remarks) -> list[int] | list[None]:
@@ -110,7 +123,15 @@ class _Predictor:
         except ValueError as error:
             remarks.note(f"There are no intervals: {error}.")
             bounds = np.full((*estimates.shape, 2), None)
-        return [*columns, *np.dstack([estimates, bounds]).reshape(n, -1).T, self._novel(examples, remarks)]
+        chances = np.empty((n, 0))
+        if self._times and isinstance(model, FunctionalCoxRegressor):
+            chances = model.predict_survival(X, self._times, examples.strata)
+        return [
+            *columns,
+            *np.dstack([estimates, bounds]).reshape(n, -1).T,
+            *chances.T,
+            self._novel(examples, remarks),
+        ]
 
 
 def _as_text(cell: str | None) -> str | None:

@@ -75,7 +75,7 @@ class Training:
 
     def _learn(self, examples: Examples) -> None:
         layout, levels = examples.layout, self.source.levels
-        for name in filter(layout.is_text, (*layout.covariates, *layout.responses)):
+        for name in filter(layout.is_factor, (*layout.covariates, *layout.responses)):
             levels[name] = sorted({*levels.get(name, ()), *examples.column(name)})
             if name in layout.responses:
                 check_classes(name, levels[name])

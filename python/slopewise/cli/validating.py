@@ -113,6 +113,8 @@ def validate(settings: Settings) -> None:
     (model, _), source = load_with_source(settings["model"])
     assert isinstance(model, CheckedEstimator)
     with _known_curves(settings, model, source) as (batches, training):
+        if source.layout.event:  # lifetimes are judged against each other
+            batches = iter([Examples.joined(list(batches))])
         parts = [_judged(model, examples, training, settings["level"]) for examples in batches]
     judged, summaries = _Judged(*map(np.concatenate, zip(*parts, strict=True))), []
     heading = ", ".join(settings["ids"] or source.layout.by) or "curve"
@@ -131,7 +133,9 @@ def validate(settings: Settings) -> None:
         title = (
             f"{name}, on its training curves, each left out in turn" if training else f"{name}, on a test set"
         )
-        summaries.append(Summary(title, found, _worst(model, judged, number, heading)))
+        summaries.append(
+            Summary(title, found, [] if source.layout.event else _worst(model, judged, number, heading))
+        )
     click.echo("\n\n".join(map(str, summaries)))
 
 

@@ -1,5 +1,6 @@
 """A plain series as curves of its own recent past."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from slopewise.data.validity import refuse_first
 from slopewise.data.vectors import numbers_of
 
 SLACK = 0.1  # of a step, by which a time may be off. A day has 23 or 25 hours when clocks change.
+APART = 2**31  # steps, which no lag spans
 MOST_VALUES = 2**28
 
 
@@ -33,7 +35,7 @@ def _sites(by: Any, n_rows: int) -> np.ndarray:
 
 
 def _clock(time: np.ndarray) -> np.ndarray:
-    """Numbers that are evenly spaced if the times are. Months are, if all dates are at one place in theirs."""
+    """Numbers that are evenly spaced if the times are: months, if all dates are at one place in theirs."""
     numbers = dates.days_of(time, "time")
     refuse_first(~np.isfinite(numbers), time, "time", "every row needs a time")
     if dates.are_dates(time):
@@ -45,8 +47,8 @@ def _clock(time: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _steps(time: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """From each row to the next, in the order of sites and times, the steps between them; and that order."""
+def _steps(time: np.ndarray, sites: np.ndarray, place: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:
+    """The steps to each row from the last, in the order of sites and times; and that order."""
     clock = _clock(time)
     order = np.lexsort([clock, sites])
     are_related, intervals = np.diff(sites[order]) == 0, np.diff(clock[order])
@@ -62,16 +64,18 @@ def _steps(time: np.ndarray, sites: np.ndarray) -> np.ndarray:
     ):
         if faults.any():
             first, second = order[faults.argmax() :][:2]
-            raise ValueError(f"rows {first} and {second} ({time[first]} and {time[second]}) {fault}")
-    return np.array([np.r_[0, np.where(are_related, steps.round().clip(max=2**31), 2**31)], order], dtype=int)
+            raise ValueError(f"{place(first)} and {place(second)} {fault}")
+    return np.r_[0, np.where(are_related, steps.round().clip(max=APART), APART)].astype(int), order
 
 
-def earlier_rows(n_rows: int, lags: np.ndarray, time: Any = None, by: Any = None) -> np.ndarray:
+def earlier_rows(
+    n_rows: int, lags: np.ndarray, time: Any, by: Any, place: Callable[[int], str] = "row {}".format
+) -> np.ndarray:
     """For each row and lag, the row of the same site that is so many steps earlier, or -1."""
     sites = _sites(by, n_rows)
     if time is None:
         time = np.argsort(np.argsort(sites, kind="stable"))
-    steps, order = _steps(_one_a_row("time", time, n_rows), sites)
+    steps, order = _steps(_one_a_row("time", time, n_rows), sites, place)
     ticks, rows = steps.cumsum(), np.empty((n_rows, len(lags)), dtype=int)
     for column, lag in enumerate(lags):
         places = np.searchsorted(ticks, ticks - lag).clip(max=n_rows - 1)

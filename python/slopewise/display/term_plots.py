@@ -12,7 +12,7 @@ from slopewise.display.plots import BLUE, axes, legend_above, legend_beside, ope
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.terms.base import Section, Term
 
-EXTREME = 0.002  # of the readings, which lie beyond each end of the values that are drawn
+EXTREME = 0.01  # of the readings, which lie beyond each end of the values that are drawn
 N_VALUES = 81
 MOST_LEVELS = 10  # that are drawn together
 
@@ -77,12 +77,12 @@ def surface(
     values, reference = _values(own, reference)
     asked = (Section(term, value=value, reference=reference, **section) for value in values)
     heights = np.array([model._linear_results().slopes(each)[output] for each in asked])
-    ax, top, (along, unit) = axes(ax), abs(heights).max() or 1, names.position(model, own.name)
+    ax, top, (along, unit) = axes(ax), float(np.quantile(abs(heights), 0.99)) or 1, names.position(model, own.name)
     mesh = ax.pcolormesh(
         own.positions, values, heights, cmap="RdBu_r", vmin=-top, vmax=top, shading="gouraud"
     )
     ax.axhline(reference, color="0.45", linewidth=0.8)
-    ax.figure.colorbar(mesh, ax=ax, label=plain(f"effect against {reference:g}, per {unit}"))
+    ax.figure.colorbar(mesh, ax=ax, extend="both", label=plain(f"effect against {reference:g}, per {unit}"))
     ax.set(
         xlabel=plain(along),
         ylabel=plain(own.name),

@@ -27,6 +27,11 @@ def linear_residuals(results: Results, training: bool, threads: int, chunk: Chun
         frame.weights[:] = results.usual_weight.get() if chunk.weights is None else chunk.weights[rows]
         for given, column in (chunk.offsets, frame.offsets), (chunk.clusters, frame.clusters):
             column[:] = 0 if given is None else given[rows]
+        if training and unknown.any():  # as they were learned; the variance includes what gaps add on average
+            variance, added = results.responses[number].goodness.get().error_variance, unknown[:, number]
+            frame.weights[:] /= 1 + added / max(variance - added.mean(), variance / 4, 1e-300)
+        if random := results.design.random:
+            frame.clusters[:] = random.clusters(chunk.source, False, rows)
         if (counts := ~np.isnan(frame.response) & (frame.weights > 0)).any():
             whole_rows = features, unknown, frame.offsets, *results.random_parts(chunk.source, rows)
             new = NewRows(*(part[counts] for part in whole_rows))

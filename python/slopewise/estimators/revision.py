@@ -221,8 +221,10 @@ def _is_stale(statistics: SufficientStatistics, threads: int) -> bool:
     if abs(np.log(ratio)) > np.log(STRAYED) + 4 / np.sqrt(whole.curved_share * tally.effective_rows):
         return True
     score = sums.cross(0) - sums.gram @ coefficients
-    score -= tally.weight / whole.weight * ridge @ coefficients
-    variances = [sums.gram * (family.dispersion(tally, tally.effective_rows, 0) or 1)]
+    ridge = tally.weight / whole.weight * ridge
+    score -= ridge @ coefficients
+    # Without the ridge, a spline that the sample has missed would seem to be infinitely far off.
+    variances = [(sums.gram + ridge) * (family.dispersion(tally, tally.effective_rows, 0) or 1)]
     if tally.squared_gradient:  # few sampled rows may be where the loss is curved
         variances.append(batch.total(Gaussian()).gram * tally.squared_gradient / tally.effective_rows)
     is_off_level = min(score[0] ** 2 / own[0, 0] for own in variances) > 30 if sums.gram[0, 0] else False

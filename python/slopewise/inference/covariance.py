@@ -229,7 +229,7 @@ class Covariance:
                 factor = np.vstack([factor, self._shortfall])
         has_voids = any(block.smoothness.has_voids for block in self.smoother.blocks.values())
         if not at_zero and (has_voids or any(own.prior for own in self.system.penalties.values())):
-            bias = self.smoother.bias_factor(self.system.penalties)
+            bias = self.smoother.bias_factor(self.system.penalties, dependence.local)
             factor, replicas = np.vstack([factor, bias * np.sqrt(self.dispersion * self._discount)]), None
         dofs = np.minimum(self._most_dofs, dof)
         if len(self.local):

@@ -8,7 +8,7 @@ import numpy as np
 from slopewise.inference.rivals import LeftOutErrors
 from slopewise.inference.runs import FEWEST_RUNS, NOTABLE, Runs, measured, wandering_effect
 from slopewise.learners.clusters import Clusters
-from slopewise.learners.sums import Sums
+from slopewise.learners.sums import Sums, kish_count
 from slopewise.smoothing.equations import Response, Worth
 from slopewise.smoothing.smoother import PenalisedSystem, Smoother
 from slopewise.terms.penalty import Penalties
@@ -16,7 +16,7 @@ from slopewise.terms.penalty import Penalties
 FEWEST_CLUSTERS = 6
 MOSTLY_SEEN = 0.9
 ROUNDS = 6
-LOCAL = 0.6  # the share of a smooth term's variation that lies between long runs, if it is one of time
+LOCAL = 4  # of 16 long runs, in under which each eighth of a smooth term lives if it is one of time
 SETTLED = 1.15  # the factor by which a design effect may still change
 
 
@@ -133,14 +133,13 @@ class Dependence:
     # Measuring
 
     def _is_local(self, name: str) -> bool:
-        if not (serial := self.serial) or serial.n_serial < 2 * FEWEST_RUNS:
+        if not (serial := self.serial) or min(serial.n_serial, self.counts.rows / 3) < 2 * FEWEST_RUNS:
             return False
-        (whitener, size, _), totals = (
-            self.smoother.directions[name],
-            serial.summed(serial.totals, serial.n_serial // (2 * FEWEST_RUNS)),
-        )
-        between = np.square(totals[:, : len(whitener)] @ whitener).sum(1) / totals[:, 0].clip(1e-300)
-        return bool(between.sum() > (LOCAL + len(totals) / self.counts.rows) * size)
+        splines = self.smoother.blocks[name].columns.reshape(self.sums.family.n_predictors, -1)[0]
+        squares = np.array([matrix.diagonal()[splines] for matrix in serial.matrices])
+        squares = serial.summed(squares, serial.n_serial // (2 * FEWEST_RUNS))
+        eighths = np.array([own.sum(1) for own in np.array_split(squares, 8, axis=1) if own.any()])
+        return bool(np.average([kish_count(own) for own in eighths], weights=eighths.sum(1)) < LOCAL)
 
     def dispersion(self, coefficients: np.ndarray, edf: float) -> float:
         """Of a working row's error, were the rows independent."""

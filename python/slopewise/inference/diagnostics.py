@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from slopewise.data.frame import ModelFrame
 from slopewise.data.sources import Source
@@ -72,6 +73,11 @@ def residuals(
         * rows.variances[:, outputs].mean(1)
         / (response.random.dispersion if response.random else 1)
     )
+    if training and response.random:  # and that takes up what the row shares with the others of its level
+        levels = np.unique(frame.clusters, return_inverse=True)[1]
+        shares = pulls * family.derivatives(frame.response, predictors)[1][:, 0, 0]
+        shared = sparse.csr_array((shares, (levels, np.arange(len(frame))))) @ centred
+        centred = centred - (shared / np.bincount(levels, shares).clip(1)[:, None])[levels]
     left_out, leverages = left_out_predictors(family, frame, centred, predictors, inverse, pulls)
     if training and (family.has_link or response.random):
         predictors, forecast = left_out, forecast._replace(predictors=left_out[:, 0])

@@ -115,11 +115,6 @@ class Fit(Protocol):
         """Of one term's coefficients, if they are penalised."""
         ...
 
-    @property
-    def error_variance(self) -> float:
-        """Of an average row, on the scale of the predictor."""
-        ...
-
     def most_dof(self, place: slice) -> float:
         """That the variance of some coefficients can have, pooled over them."""
         ...
@@ -189,7 +184,9 @@ class SmoothedFit:
                 r_squared = max(1 - self.response.residual(self.smoother.gram, self.estimate) / about_mean, 0)
         tally = self.sums.tally
         curvature = 1.0 if self.sums.family.has_link else tally.curvature / tally.weight
-        return Goodness(self.smoother.edf(self.penalties), len(self.smoother.free), r_squared, curvature)
+        edf, n_free = self.smoother.edf(self.penalties), len(self.smoother.free)
+        dispersion = self.dependence.dispersion(self.estimate, n_free + sum(edf.values()))
+        return Goodness(edf, n_free, r_squared, curvature, dispersion * self.dependence.n_rows / tally.curvature)
 
     @cached_property
     def noise_scale(self) -> float:
@@ -238,7 +235,10 @@ class SmoothedFit:
 
     @cached_property
     def _covariance(self) -> Covariance:
-        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed)
+        # A function of time that had many more degrees of freedom would swallow the effects of long lags.
+        weak = self.smoother.undersmooth(
+            self.response, self.penalties, self.fixed, spared=self.dependence.local
+        )
         return Covariance(self.dependence, weak, self.replicas)
 
     @property
@@ -274,11 +274,6 @@ class SmoothedFit:
             self.smoother, covariance.system.penalties, covariance.dispersion * self.design_effect, place
         )
 
-    @property
-    def error_variance(self) -> float:
-        dispersion = self.dependence.dispersion(self.estimate, self.goodness.total_edf)
-        return dispersion * self.dependence.n_rows / self.sums.tally.curvature
-
     def most_dof(self, place: slice) -> float:
         return self._covariance.most_dof(place)
 
@@ -290,7 +285,7 @@ class UnsmoothedFit:
     absorption: Absorption | None = None
     random = None
     noise_scale = 1.0
-    design_effect = lasting_effect = heeded = error_variance = 1.0
+    design_effect = lasting_effect = heeded = 1.0
 
     def __init__(self, learner: Learner, counts: Counts) -> None:
         replicas = learner.replicas_of(0)

@@ -34,13 +34,15 @@ from slopewise.terms.penalty import Penalties
 class Goodness:
     """Each penalty block's effective degrees of freedom, the number of unpenalised ones, and R².
 
-    That is on the training rows. ``curvature`` is the mean of a robust loss's, and 1 under any other.
+    That is on the training rows. ``curvature`` is the mean of a robust loss's, and 1 under any other. An
+    average row's error has the ``error_variance``, on the scale of the predictor.
     """
 
     edf: dict[str, float]
     n_unpenalised: int
     r_squared: float | None
     curvature: float = 1.0
+    error_variance: float = 1.0
 
     @property
     def total_edf(self) -> float:

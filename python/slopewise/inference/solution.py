@@ -250,7 +250,7 @@ class Solution:
 
     @property
     def trial(self) -> Trial:
-        variances = [fit.error_variance for fit in self.fits]
+        variances = [fit.goodness.error_variance for fit in self.fits]
         return Trial(
             self.design, self.results.coefficients, np.repeat(variances, self.statistics.family.n_predictors)
         )

@@ -10,6 +10,7 @@ from scipy import linalg
 
 from slopewise import _core
 from slopewise.base.schema import tagged
+from slopewise.learners import sparse_curves
 from slopewise.terms.bins import Completion
 
 NUGGET = 0.02  # the least share of a bin's variance that smoothing leaves to noise
@@ -28,12 +29,16 @@ class Conditioned(NamedTuple):
 @tagged("curve_model")
 @dataclass(frozen=True, eq=False)
 class CurveModel:
-    """Of ``n_rows`` curves. The bins of ``n_binned`` were read; the others are known from their features."""
+    """Of ``n_rows`` curves. The bins of ``n_binned`` were read; the others are known from their features.
+
+    If they were sparse, each reading has a ``noise`` variance too, which is no part of its curve.
+    """
 
     mean: np.ndarray
     covariance: np.ndarray
     n_rows: int
     n_binned: int = 0
+    noise: float = 0.0
 
     @classmethod
     def of(cls, curves: np.ndarray, n_binned: int, unseen: np.ndarray | float = 0.0) -> Self:
@@ -55,10 +60,13 @@ class CurveModel:
         share = self.n_rows / n_rows
         within = share * self.covariance + (1 - share) * other.covariance
         covariance = within + share * (1 - share) * np.outer(gap, gap)
-        return type(self)(other.mean + share * gap, covariance, n_rows, self.n_binned + other.n_binned)
+        noise = share * self.noise + (1 - share) * other.noise
+        return type(self)(other.mean + share * gap, covariance, n_rows, self.n_binned + other.n_binned, noise)
 
     def steadied(self) -> Self:
         """Drawn towards a smoothed covariance, by as much as the rows are few for the bins."""
+        if self.noise:
+            return self
         share = 1 / (1 + (self.n_rows / len(self.mean)) ** 2)
         return replace(self, covariance=(1 - share) * self.covariance + share * _smoothed(self.covariance))
 
@@ -73,7 +81,13 @@ class CurveModel:
         return (inverse + inverse.T) / 2
 
     def completed(self, curves: np.ndarray, slopes: np.ndarray, threads: int) -> Completion:
-        return Completion(*self.conditioned(curves, slopes, threads)[:2])
+        if not self.noise:
+            return Completion(*self.conditioned(curves, slopes, threads)[:2])
+        # This takes a whole curve's departures to those that are expected of it without its noise.
+        denoising = np.eye(len(self.mean)) - self.noise * self._precision
+        filled, variances, _ = self.conditioned(curves, denoising @ slopes, threads)
+        left = self.noise * np.einsum("ij,ij->j", slopes, denoising @ slopes)
+        return Completion(self.mean + (filled - self.mean) @ denoising, variances + left)
 
     def draws(self, curves: np.ndarray, threads: int) -> Iterator[np.ndarray]:
         """The same for every call. Their covariance is exact in the leading principal components."""
@@ -82,8 +96,10 @@ class CurveModel:
         signs = linalg.hadamard(N_DRAWS)[:, np.arange(len(spectrum)) % N_DRAWS]
         nothing = np.zeros((len(self.mean), 1))
         expected = self.completed(curves, nothing, threads).curves
-        for whole in self.mean + signs * np.sqrt(spectrum.clip(0)) @ vectors.T:
-            unforeseen = whole - self.completed(0 * curves + whole, nothing, threads).curves
+        wholes = self.mean + signs * np.sqrt((spectrum - self.noise).clip(0)) @ vectors.T
+        noises = np.sqrt(self.noise) * np.random.default_rng(0).choice([-1, 1], wholes.shape)
+        for whole, noise in zip(wholes, noises, strict=True):
+            unforeseen = whole - self.completed(0 * curves + whole + noise, nothing, threads).curves
             yield expected + unforeseen
             yield expected - unforeseen
 
@@ -132,7 +148,8 @@ def _interpolated(curves: np.ndarray) -> np.ndarray:
         / (1 + (np.subtract.outer(places, places) / np.clip(10 / counts.mean(), 0.1, len(places))) ** 2) ** 3
     )
     mean = kernel @ np.nansum(curves, 0) / (kernel @ counts)
-    centred = curves - mean
+    is_read |= ~is_read.any(1, keepdims=True)  # a curve may have all its readings outside the domain
+    centred = np.nan_to_num(curves - mean)
     before = np.maximum.accumulate(np.where(is_read, places, -1), axis=1)
     after = np.minimum.accumulate(np.where(is_read, places, len(places))[:, ::-1], axis=1)[:, ::-1]
     before, after = np.where(before < 0, after, before), np.where(after == len(places), before, after)
@@ -146,10 +163,18 @@ def learned(earlier: CurveModel | None, curves: np.ndarray, threads: int) -> Cur
     def with_earlier(model: CurveModel) -> CurveModel:
         return earlier.merged(model) if earlier else model
 
+    if np.isnan(curves).all():
+        if not earlier:
+            raise ValueError("no curve has a reading within its domain")
+        return earlier
     size = curves.shape[1]
     complete = curves[~np.isnan(curves).any(1)]
     start = with_earlier(CurveModel.of(complete, 0)) if len(complete) else earlier
-    if start and start.n_rows >= 2 * size:
+    is_known = bool(start and start.n_rows >= 2 * size)
+    if sparse_curves.are_sparse(curves) and (not is_known or (earlier and earlier.noise)):
+        mean, covariance, noise = sparse_curves.fitted(curves, threads)
+        return with_earlier(CurveModel(mean, covariance, len(curves), len(curves), noise))
+    if start and is_known:
         current, n_steps = start.steadied(), STEPS_FROM_COMPLETE
     else:
         rough = with_earlier(CurveModel.of(_interpolated(curves), 0))

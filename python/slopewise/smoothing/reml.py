@@ -115,12 +115,12 @@ class Spectra:
         return float(response.n_rows * np.log(response.total))
 
     def undersmoothed(
-        self, scales: Sequence[LengthScale], response: Response, wary: bool
+        self, scales: Sequence[LengthScale], response: Response, wary: bool, share: float
     ) -> tuple[float, LengthScale]:
-        """A tenth of the least λ that REML finds plausible, and its length scale."""
+        """A share of the least λ that REML finds plausible, and its length scale."""
         scores, edf = self._scores(self._forms(scales), response)
         row = _lowest(scores)[0]
-        weakest = UNDERSMOOTH * LAMBDAS[scores[row] <= scores[row].min() + PLAUSIBLE].min()
+        weakest = share * LAMBDAS[scores[row] <= scores[row].min() + PLAUSIBLE].min()
         if not wary:
             return float(weakest), scales[row]
         # A few rows can miss even a large slope with a few waves in it. Their band must leave room for one.

@@ -1,6 +1,6 @@
 """Penalised fits from unpenalised cross-products, with each block's penalty chosen in turn."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -259,19 +259,29 @@ class Smoother:
         return chosen
 
     def undersmooth(
-        self, response: Response, best: Penalties, fixed: Penalties, wary: bool = True
+        self,
+        response: Response,
+        best: Penalties,
+        fixed: Penalties,
+        wary: bool = True,
+        spared: Sequence[str] = (),
     ) -> Penalties:
         """The penalties for bands: weak enough that their bias is small beside their spread.
 
         They are plain, unless the data has ruled that out. A test's always are, since a learned prior would
         flatter it. Nor need a test be ``wary`` of slopes that the data cannot show: a zero slope has no bias.
+        Blocks that are ``spared`` get just the weakest plausible penalty, and rely on ``bias_factor``.
         """
         kept = {name: own for name, own in best.items() if wary and own.plain_weight < RULED_OUT} | fixed
         weak = {name: replace(own, strength=UNDERSMOOTH * own.strength) for name, own in kept.items()}
         for name, spectra, alone in self._each_alone(response, best, kept):
             smoothness = self.blocks[name].smoothness
             scales = smoothness.crossed(smoothness.of_bands if wary else smoothness.of_tests)
-            weak[name] = Penalty(*spectra.undersmoothed(scales, alone, wary))
+            if name in spared:
+                scales = [best[name].length_scale]
+            weak[name] = Penalty(
+                *spectra.undersmoothed(scales, alone, wary, 1 if name in spared else UNDERSMOOTH)
+            )
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
@@ -289,7 +299,7 @@ class Smoother:
             matrix[np.ix_(block.columns, block.columns)] = block.variation * (own + own.T) / 2
         return matrix
 
-    def bias_factor(self, weak: Penalties) -> np.ndarray:
+    def bias_factor(self, weak: Penalties, spared: Sequence[str]) -> np.ndarray:
         """A factor of the covariance, at unit dispersion, of the bias that some priors expect of this fit.
 
         Even a weak penalty flattens a peak that the rows cannot resolve, and fills in where there are none.
@@ -304,7 +314,7 @@ class Smoother:
             else:
                 continue
             pulls.append(np.zeros((len(self.reduced), len(pull))))
-            pulls[-1][block.span] = pull * np.sqrt(UNDERSMOOTH)
+            pulls[-1][block.span] = pull * np.sqrt(1 if name in spared else UNDERSMOOTH)
         return (self.lift @ solve(self.system(weak), np.hstack(pulls))).T
 
     def edf(self, penalties: Penalties) -> dict[str, float]:

@@ -11,6 +11,8 @@ from slopewise.tables.layout import Layout
 from slopewise.tables.reader import Remarks
 from slopewise.tables.table import Rows
 
+MOST_SPARSE = 32  # readings. A curve of no more, on a grid of four times as many, is not interpolated.
+
 
 @dataclass(frozen=True)
 class Sorted:
@@ -112,6 +114,15 @@ def _near_readings(grid: np.ndarray, positions: np.ndarray, values: np.ndarray) 
     return np.where(is_near, np.interp(grid, positions, values), np.nan)
 
 
+def _nearest_points(grid: np.ndarray, curve: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """For sorted readings. Two of a curve that would share a point go to neighbouring ones."""
+    slots, count = np.searchsorted((grid[1:] + grid[:-1]) / 2, positions), np.arange(len(curve))
+    shift = curve * 2 * len(grid) - count
+    slots = np.maximum.accumulate(slots + shift) - shift
+    n_later = np.searchsorted(curve, curve, side="right") - 1 - count
+    return np.minimum(slots, len(grid) - 1 - n_later)
+
+
 def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
     """(curves, value columns x grid points), NaN where a curve has a gap."""
     grid = layout.grids[0]
@@ -125,13 +136,19 @@ def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
     if beyond.any():
         remarks.note(f"Some readings lie beyond the grid, {layout.along} = {grid[0]:g} to {grid[-1]:g}.")
     edges = np.searchsorted(curve, np.arange(len(result) + 1))
-    for index in np.unique(curve[~exact]):
+    counts, is_off = np.diff(edges), np.bincount(curve, ~exact, len(result)) > 0
+    is_sparse = is_off & (counts <= np.maximum(min(MOST_SPARSE, len(grid) / 4), len(grid) / 8))
+    reach = (grid[-1] - grid[0]) / 20
+    placed = is_sparse[curve] & (positions > grid[0] - reach) & (positions < grid[-1] + reach)
+    result[is_sparse] = np.nan
+    result[curve[placed], :, _nearest_points(grid, curve[placed], positions[placed])] = values[placed]
+    for index in np.flatnonzero(is_off & ~is_sparse):
         own = slice(edges[index], edges[index + 1])
         for column, series in enumerate(values[own].T):
             present = ~np.isnan(series)
             if present.any():
                 result[index, column] = _near_readings(grid, positions[own][present], series[present])
-    if not exact[~beyond].all():
+    if not (exact | placed)[~beyond].all():
         remarks.note(
             f"Curves with positions of their own were interpolated to {len(grid)} points "
             f"from {layout.along} = {grid[0]:g} to {grid[-1]:g}."

@@ -8,6 +8,7 @@ import numpy as np
 from slopewise.base.limits import MAX_GROUPINGS
 from slopewise.base.schema import tagged
 from slopewise.tables.cells import mostly_numbers
+from slopewise.tables.dates import holds_dates
 from slopewise.tables.names import NUMBERED, fold, listing, unit_of
 from slopewise.tables.table import Table
 
@@ -21,6 +22,9 @@ class Layout:
     ``labels`` and ``ids``. An id, or a key that is not a time, is one of the ``implied_groups``. A fit that
     ``arranges_keys`` finds those among ``by``, and the ``order`` to sort by. Curves are ``scattered`` if each
     has positions of its own. ``units`` are those of curves' positions, where a header gave them.
+
+    Some covariates are ``smooths``, of which some are ``dates``, and one may be ``random``. The last curves may
+    be ``lags`` of a column, and responses may lie ``ahead``, along the ``time`` of each of some ``sites``.
     """
 
     curves: tuple[str, ...] = ()
@@ -32,9 +36,18 @@ class Layout:
     exposure: str | None = None
     ids: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
-    lags: dict[str, int] = field(default_factory=dict)
     implied_groups: tuple[str, ...] = ()
     units: dict[str, str] = field(default_factory=dict)
+    smooths: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+    random: str | None = None
+    event: str | None = None
+    strata: str | None = None
+    # Series only.
+    lags: dict[str, int] = field(default_factory=dict)
+    ahead: int = 0
+    time: tuple[str, ...] = ()
+    sites: tuple[str, ...] = ()
     # Long tables only.
     by: tuple[str, ...] = ()
     arranges_keys: bool = False
@@ -58,7 +71,47 @@ class Layout:
     @property
     def labels(self) -> list[str]:
         """The columns that give one label for each curve."""
-        return _named([*filter(self.is_text, (*self.covariates, *self.responses)), *self.groups])
+        return _named(
+            [
+                *filter(self.is_text, (*self.covariates, *self.responses)),
+                *self.groups,
+                self.event,
+                self.strata,
+            ]
+        )
+
+    def is_factor(self, name: str) -> bool:
+        """Whether a column has levels, all of which the model must have seen."""
+        return self.is_text(name) and name not in (*self.dates, self.random)
+
+    @property
+    def is_series(self) -> bool:
+        return bool(self.lags or self.ahead)
+
+    @property
+    def n_points(self) -> int:
+        return sum(map(len, self.grids))
+
+    @property
+    def of_rows(self) -> "Layout":
+        """What a series' table holds itself: its lagged columns as plain numbers, and its times as text."""
+        n_curves = len(self.curves) - len(self.lags)
+        return replace(
+            self,
+            curves=self.curves[:n_curves],
+            grids=self.grids[:n_curves],
+            covariates=(*self.covariates, *self.lags),
+            ids=(*self.ids, *(name for name in (*self.time, *self.sites) if name not in self.by)),
+            lags={},
+            ahead=0,
+        )
+
+    def with_lags(self, curves: tuple[str, ...], grids: tuple[np.ndarray, ...]) -> "Layout":
+        """With these curves, and then the lagged ones."""
+        lagged = (np.arange(most + 1.0) for most in self.lags.values())
+        return replace(
+            self, curves=(*curves, *self.lags), grids=(*grids, *lagged) if grids or not curves else ()
+        )
 
     @property
     def groups(self) -> list[str]:
@@ -74,12 +127,14 @@ class Layout:
     @property
     def expected(self) -> list[str | float]:
         """What a header should hold."""
+        if self.is_series:
+            return self.of_rows.expected
         names = _named([*self.curves, *self.scalars, *self.labels, *self.ids, *self.by, self.along])
         return [*names, *(position for grid in self.grids if not self.by for position in grid.tolist())]
 
     def slot(self, scalar: str) -> int:
         """Where one of ``scalars`` lies among a batch's numbers."""
-        return self.spans[-1].stop + self.scalars.index(scalar)
+        return self.n_points + self.scalars.index(scalar)
 
     def for_prediction(self, ids: Iterable[str]) -> "Layout":
         """The same curves and covariates, without the columns that only a fit needs."""
@@ -87,6 +142,8 @@ class Layout:
             self,
             responses=(),
             group=None,
+            event=None,
+            strata=None,
             weight=None,
             ids=tuple(ids),
             implied_groups=(),
@@ -96,7 +153,9 @@ class Layout:
 
     def for_testing(self, ids: Iterable[str]) -> "Layout":
         """As for prediction, with the responses."""
-        return replace(self.for_prediction(ids), responses=self.responses)
+        return replace(
+            self.for_prediction(ids), responses=self.responses, event=self.event, strata=self.strata
+        )
 
     def settled_by(self, table: Table, numeric_response: bool) -> "Layout":
         """Fills in what the first table decides: which columns hold labels, and a wide table's grids."""
@@ -107,23 +166,28 @@ class Layout:
         words = [
             name
             for name in open_to_text
-            if not mostly_numbers(table.sample([header.column(name)]), table.dialect)
+            if name not in self.smooths
+            and not mostly_numbers(table.sample([header.column(name)]), table.dialect)
         ]
-        layout = replace(self, text=(*self.text, *words))
+        dates = tuple(name for name in self.smooths if holds_dates(table, header.column(name)))
+        layout, names = replace(self, text=(*self.text, *words, *dates), dates=dates), self.of_rows.curves
         if self.by:
-            inputs = [header.column(name) for name in self.curves]
+            inputs = [header.column(name) for name in names]
         else:
-            names = self.curves or (_only_curve(table),)
+            needs_none = self.lags or ((self.smooths or self.random) and not header.curves)
+            names = names or (() if needs_none else (_only_curve(table),))
             curves = [header.curve(name, alone=len(names) == 1) for name in names]
-            layout = replace(layout, curves=names, grids=tuple(np.array(list(curve)) for curve in curves))
+            layout = layout.with_lags(names, tuple(np.array(list(curve)) for curve in curves))
             units = (unit_of(header.names[next(iter(curve.values()))]) for curve in curves)
             layout = replace(layout, units={name: own for name, own in zip(names, units, strict=True) if own})
             inputs = [column for curve in curves for column in curve.values()]
         seen: set[int] = set()
-        for column in [*inputs, *map(header.column, (*self.covariates, *self.responses))]:
+        others = [*self.lags, *self.covariates, *(() if self.ahead else self.responses), self.event]
+        for column in [*inputs, *map(header.column, filter(None, others))]:
             if column in seen:
                 raise ValueError(
-                    f"column {header.names[column]!r} is given twice as a curve, covariate or response"
+                    f"column {header.names[column]!r} is given twice as a curve, covariate or response; "
+                    "a column can predict its own future with --ahead"
                 )
             seen.add(column)
         return layout

@@ -74,7 +74,8 @@ def curves_from_long(
     grid : array-like of shape (n_points,), optional
         Increasing positions; give the training grid when preparing curves for ``predict``. By default, the
         positions that the curves share, or evenly spaced ones if each has its own. Readings off the grid are
-        interpolated to the points next to them.
+        interpolated to the points next to them; but sparse curves get a fine grid, and each of their readings
+        goes to its nearest point.
     average_repeats : bool, default=False
         Average readings at the same position of the same curve, which otherwise are an error.
     date_format : str, optional
@@ -129,7 +130,7 @@ def curves_from_long(
     first_rows = np.concatenate([rows.lines for rows in batches])
     positions = layout.grids[0]
     return LongCurves(
-        X=np.ascontiguousarray(numbers[:, : layout.spans[-1].stop]),
+        X=np.ascontiguousarray(numbers[:, : layout.n_points]),
         y=None
         if not responses
         else responses[0]

@@ -50,8 +50,12 @@ def label_order(
     as_text: bool,
     date_format: str | None,
     locate: Callable[[int], str],
+    is_measured: bool = False,
 ) -> tuple[str, str]:
-    """SQL that sorts the table ``labels (label, readings, origin)``, as "number", "date" or "text"."""
+    """SQL that sorts the table ``labels (label, readings, origin)``, as "number", "date" or "text".
+
+    Two readings of dates are as good if they give one order, unless time ``is_measured`` by them.
+    """
 
     def ask(query: str) -> tuple:
         return database.execute(query).fetchone() or ()
@@ -87,7 +91,8 @@ def label_order(
     refuse_strays(best, "date", Advice("--date-format", "date_format"), " or ", as_labels)
     for rival in rivals:
         ranks = f"rank() OVER (ORDER BY {best}) <> rank() OVER (ORDER BY {rival})"
-        if doubt := ask(f"SELECT origin, label FROM labels QUALIFY {ranks} ORDER BY origin LIMIT 1"):
+        differs = f"WHERE {best} <> {rival}" if is_measured else f"QUALIFY {ranks}"
+        if doubt := ask(f"SELECT origin, label FROM labels {differs} ORDER BY origin LIMIT 1"):
             mark = next((mark for mark in "/.-" if mark in doubt[1]), "/")
             year = "%Y" if len(doubt[1].split()[0].split(mark)[-1]) == 4 else "%y"
             raise OptionError(

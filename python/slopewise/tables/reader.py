@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from slopewise.tables.cells import to_labels
+from slopewise.tables.dates import with_dates
 from slopewise.tables.layout import Layout
 from slopewise.tables.names import listing
 from slopewise.tables.table import Rows, Table
@@ -36,6 +37,27 @@ def read_curves(
     Wide tables keep their order, and ``tables`` is iterated once for each pass. Long tables are read at once,
     and come out ordered by the ``by`` columns.
     """
+    from slopewise.tables import series
+
+    dialect = next(iter(tables))[0].dialect
+    with _read_rows(tables, layout.of_rows, remarks) as (found, batches):
+        if layout.is_series:
+            settled = replace(
+                layout, order=found.order, implied_groups=found.implied_groups, scattered=found.scattered
+            )
+            found = settled.with_lags(found.curves, found.grids)
+
+        def curves() -> Iterator[Rows]:
+            each = series.curves_of(batches(), found, dialect, remarks) if layout.is_series else batches()
+            return (with_dates(rows, layout.dates, dialect) for rows in each)
+
+        yield found, curves
+
+
+@contextmanager
+def _read_rows(
+    tables: Iterable[Watched], layout: Layout, remarks: Remarks
+) -> Iterator[tuple[Layout, Callable[[], Iterator[Rows]]]]:
     if not layout.by:
         with ExitStack() as stack:
             # Closing a pass that was abandoned stops its parsing threads.

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from slopewise.base.errors import Advice, OptionError
 from slopewise.base.limits import MAX_POINTS
-from slopewise.tables.assembly import Sorted, assemble
+from slopewise.tables.assembly import MOST_SPARSE, Sorted, assemble
 from slopewise.tables.cells import CLOCK, to_hours, to_labels
 from slopewise.tables.keys import Key, arranged
 from slopewise.tables.layout import Layout
@@ -27,6 +27,7 @@ from slopewise.tables.table import Rows, Table
 
 _BY = Advice("--by", "by")
 BATCH_READINGS = 1 << 17
+FINE_POINTS = 1_024
 _MEMORY = "512MB"
 # An origin is a table's number and a line in it, packed into one integer.
 _LINE_BITS = 40
@@ -146,7 +147,10 @@ class Readings:
             )
 
     def _choose_grid(self) -> None:
-        """The positions that the curves share or, if each has its own, as many even ones as is typical."""
+        """The positions that the curves share or, if each has its own, as many even ones as is typical.
+
+        Sparse curves get many more, so that each reading stays where it is.
+        """
         layout = self.layout
         counts = (
             f"SELECT count(*) AS n, min(position) AS a, max(position) AS b FROM ranked GROUP BY {self._ranks}"
@@ -158,17 +162,19 @@ class Readings:
             raise ValueError("there are no readings to make curves of")
         if first == last:
             raise ValueError(f"every reading has {layout.along} = {first:g}; a curve needs several positions")
-        if typical < 2:
-            raise OptionError(
-                "each curve has one reading; leave out of ", _BY, f" what changes with {layout.along}"
-            )
         shared = self._database.execute(
             "SELECT position, count(*) AS n FROM readings GROUP BY position HAVING n >= ? ORDER BY position",
             [curves / 10],
         ).fetchnumpy()
         grid = np.asarray(shared["position"])
         scattered = bool(shared["n"].sum() < 0.9 * readings or len(grid) > 2 * typical)
-        if layout.points or scattered:
+        if typical < 2 and shared["n"].sum() >= 0.9 * readings:
+            raise OptionError(
+                "each curve has one reading; leave out of ", _BY, f" what changes with {layout.along}"
+            )
+        if scattered and typical <= MOST_SPARSE and not layout.points:
+            grid = self._fine_grid(first, last)
+        elif layout.points or scattered:
             grid = np.linspace(first, last, layout.points or typical)
         if len(grid) > MAX_POINTS:
             raise OptionError(
@@ -177,6 +183,18 @@ class Readings:
                 f", up to {MAX_POINTS:,}",
             )
         self.layout = replace(layout, grids=(grid,) * len(layout.curves), scattered=scattered)
+
+    def _fine_grid(self, first: float, last: float) -> np.ndarray:
+        """That of the readings, if they lie on an even one that is not too long."""
+        query = f"SELECT DISTINCT position FROM readings ORDER BY position LIMIT {FINE_POINTS + 1}"
+        positions = np.asarray(self._database.execute(query).fetchnumpy()["position"])
+        step = np.diff(positions).min()
+        steps = (positions - first) / step
+        if (last - first) / step >= FINE_POINTS or abs(steps - steps.round()).max() > 1e-6:
+            return np.linspace(first, last, FINE_POINTS)
+        grid = np.linspace(first, last, round((last - first) / step) + 1)
+        grid[steps.round().astype(int)] = positions
+        return grid
 
     def _starts(self, table: pa.Table) -> np.ndarray:
         ranks = np.array([table[f"rank{index}"].to_numpy() for index in range(len(self.layout.by))])

@@ -41,15 +41,18 @@ class Filler(Protocol):
 class Bins:
     """A bin is read if any of its points is. On a fine grid, a gap short of two bins is only interpolated.
 
-    ``values`` are those of the basis on the grid, and ``integrals`` take a curve to its features.
+    ``values`` are those of the basis on the grid, and ``integrals`` take a curve to its features. Only the
+    points from ``first`` up to ``stop`` are in the domain. No others are in a bin, or they would fill its gaps.
     """
 
     values: sparse.csr_array
     integrals: sparse.csr_array
+    first: int
+    stop: int
 
     @cached_property
     def edges(self) -> np.ndarray:
-        n_points = self.values.shape[0]
+        n_points = self.stop - self.first
         count = n_points if n_points <= MOST_POINTS else N_BINS
         return np.arange(count + 1) * n_points // count
 
@@ -64,7 +67,8 @@ class Bins:
     @cached_property
     def _sums(self) -> sparse.csr_array:
         n_points = self.edges[-1]
-        return sparse.csr_array((np.ones(n_points), np.arange(n_points), self.edges))
+        points = np.ones(n_points), np.arange(self.first, self.stop), self.edges
+        return sparse.csr_array(points, (len(self), self.values.shape[0]))
 
     @cached_property
     def integrals_of_bins(self) -> sparse.csr_array:
@@ -86,8 +90,15 @@ class Bins:
         """Takes features to the bins' means of the curve that they describe."""
         return self.coefficients((self._sums @ self.values).toarray()).T / np.diff(self.edges)
 
+    def points_of(self, are_chosen: np.ndarray) -> np.ndarray:
+        """From some bins of each curve, their points."""
+        points = np.zeros((len(are_chosen), self.values.shape[0]), dtype=bool)
+        points[:, self.first : self.stop] = are_chosen.repeat(np.diff(self.edges), 1)
+        return points
+
     def means(self, curves: np.ndarray, is_read: np.ndarray) -> np.ndarray:
         """Of interpolated curves: each bin's mean reading, or NaN."""
+        curves, is_read = curves[:, self.first : self.stop], is_read[:, self.first : self.stop]
         if len(self) == curves.shape[1]:
             return np.where(is_read, curves, np.nan)
         counts, of_readings, of_all = (

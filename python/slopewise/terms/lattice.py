@@ -14,6 +14,7 @@ from slopewise.base.schema import tagged
 from slopewise.terms.bases import DemmlerReinsch, diagonalised
 
 _CARDINAL = BSpline.basis_element(np.arange(-2.0, 3), extrapolate=False)
+FINEST_RANGE = 200
 _ALONE = sparse.csr_array(np.ones((1, 1)))
 
 
@@ -40,7 +41,7 @@ class Lattice:
 
     An "open" one has knots at the multiples of a power of two, the least that covers the readings so far in
     ``most`` pieces. So the knots of any two nest, and they depend on neither the rows' order nor their chunks.
-    The range is kept only as finely as ``finest`` pieces tell it.
+    The range is kept only as finely as ``finest`` pieces tell it, or a few hundred.
     """
 
     most: int
@@ -108,7 +109,7 @@ class Lattice:
         if self.kind != "open" or (low, high) == (self.low, self.high):
             return self
         if low < high:
-            step = _step(low, high, self.finest)
+            step = _step(low, high, max(self.finest, FINEST_RANGE))
             low, high = math.floor(low / step) * step, math.ceil(high / step) * step
         return replace(self, low=float(low), high=float(high))
 

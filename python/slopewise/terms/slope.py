@@ -58,7 +58,8 @@ def _on_grid(grid: Grid, basis: Basis) -> _OnGrid:
 
     integrals = scaled(grid.weights)
     slopes = scaled((grid.weights > 0) / grid.length)
-    return _OnGrid(integrals, _projector(grid, integrals), slopes, Bins(values, integrals))
+    first, last = np.flatnonzero(grid.weights)[[0, -1]].tolist()
+    return _OnGrid(integrals, _projector(grid, integrals), slopes, Bins(values, integrals, first, last + 1))
 
 
 @lru_cache(maxsize=16)
@@ -203,7 +204,7 @@ class CurveTerm(Term):
         values = slab.keep(source.numbers(slab.rows, self._selector))
         curves = self._prepared(values, slab, threads)
         readings = self.bins.means(curves, ~np.isnan(values))
-        return readings, np.where(np.isnan(readings).repeat(np.diff(self.bins.edges), 1), curves, np.nan)
+        return readings, np.where(self.bins.points_of(np.isnan(readings)), curves, np.nan)
 
     def binned(self, source: Source, slab: Slab, threads: int) -> Binned:
         readings, curves = self.unread(source, slab, threads)

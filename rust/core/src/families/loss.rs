@@ -11,6 +11,10 @@ use crate::kernels::linalg::dot;
 
 /// Huber's corner, 1.345 standard deviations, in median absolute residuals.
 const HUBER_CORNER: f64 = 1.345 / 0.6745;
+/// The share of Gaussian residuals that lie within it.
+const WITHIN_CORNER: f64 = 0.82;
+/// The most by which a row's curvature is drawn towards the usual one.
+const MOST_POOLED: f64 = 0.2;
 /// Smoothing biases a quantile by the square of the kernel's width, but steadies its curvature.
 const SHARPER: i32 = 2;
 /// Keeps `g / h` finite where a loss is flat.
@@ -151,6 +155,15 @@ impl Loss<'_> {
         if let Self::Quantile { level } = self { level.min(1.0 - level).max(0.02) } else { 0.5 }
     }
 
+    /// A robust loss's mean curvature, if the residuals have this scale.
+    fn usual_curvature(self, scale: f64) -> Option<f64> {
+        match self {
+            Self::Huber => Some(WITHIN_CORNER),
+            Self::Quantile { .. } => Some(self.within_scale() / (2.0 * scale)),
+            _ => None,
+        }
+    }
+
     /// The largest count for Poisson, Huber's corner, or a quantile's bandwidth.
     fn width(self, scale: f64, count: f64) -> f64 {
         match self {
@@ -254,7 +267,7 @@ impl<'a> Expander<'a> {
         let mut centred = vec![0.0; rows.centring.len()];
         let mut scratch = vec![0.0; 3 * self.loss.outputs()];
         let (mut served, mut coefficients, mut scale, mut width) = (0..0, &self.points[..0], 0.0, 0.0);
-        let mut damping = self.damping;
+        let (mut damping, mut pooled, mut usual) = (self.damping, 0.0, 0.0);
         let mut waiting = Vec::new();
         for (index, out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows))) {
             let row = rows.row(index);
@@ -279,6 +292,10 @@ impl<'a> Expander<'a> {
                     _ => 0.0,
                 };
                 damping = self.damping.max(least.min(1.0));
+                // Nor may a lone row in the far end of a spline, or of a level, seem to gain without bound.
+                if let Some(own) = self.loss.usual_curvature(scale) {
+                    (pooled, usual) = ((unknowns as f64 / count).sqrt().min(MOST_POOLED), own);
+                }
             }
             if let Loss::Logistic { .. } = self.loss {
                 centre(&mut centred, 1.0, row.values, rows.centring);
@@ -293,6 +310,7 @@ impl<'a> Expander<'a> {
                 continue;
             }
             let mut local = self.loss.expand(target, predictor + row.offset, width);
+            local.curvature += pooled * (usual - local.curvature);
             if damping > 0.0 && !matches!(self.loss, Loss::Poisson | Loss::Gamma) {
                 let bound = local.gradient.abs() / ((target - predictor).abs() + width);
                 local.curvature = local.curvature.max(damping * bound);

@@ -1,0 +1,8 @@
+# Predictions for the fresh rows of a sample of sparse.py, from least squares on refund's fpca.sc scores.
+suppressMessages(library(refund))
+folder <- commandArgs(trailingOnly = TRUE)[1]
+X <- as.matrix(read.table(file.path(folder, "X.txt"), na.strings = "nan"))
+y <- scan(file.path(folder, "y.txt"), quiet = TRUE)
+training <- seq_along(y)
+scores <- cbind(1, fpca.sc(Y = X[training, ], Y.pred = X)$scores)
+write(scores[-training, ] %*% lm.fit(scores[training, ], y)$coefficients, file.path(folder, "out.txt"), ncolumns = 1)
