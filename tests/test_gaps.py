@@ -25,7 +25,7 @@ def test_a_completion_is_the_gaussian_conditional(share):
     rng = np.random.default_rng(0)
     model, slopes = CurveModel.of(days(500)[0] + 3, 500), rng.standard_normal((24, 2))
     curves = np.where((rng.random((300, 24)) < share) & (HOURS > 0), np.nan, days(300, 1)[0]).repeat(2, 0)
-    found, total = model.completed(curves, slopes, 2), np.zeros((24, 24))
+    found, total = model.conditioned(curves, slopes, 2), np.zeros((24, 24))
     for curve, filled, variances in zip(curves, found.curves, found.variances, strict=True):
         read = ~np.isnan(curve)
         gain = np.linalg.solve(model.covariance[np.ix_(read, read)], model.covariance[read]).T

@@ -77,7 +77,11 @@ def surface(
     values, reference = _values(own, reference)
     asked = (Section(term, value=value, reference=reference, **section) for value in values)
     heights = np.array([model._linear_results().slopes(each)[output] for each in asked])
-    ax, top, (along, unit) = axes(ax), float(np.quantile(abs(heights), 0.99)) or 1, names.position(model, own.name)
+    ax, top, (along, unit) = (
+        axes(ax),
+        float(np.quantile(abs(heights), 0.99)) or 1,
+        names.position(model, own.name),
+    )
     mesh = ax.pcolormesh(
         own.positions, values, heights, cmap="RdBu_r", vmin=-top, vmax=top, shading="gouraud"
     )

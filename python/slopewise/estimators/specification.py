@@ -133,9 +133,10 @@ class Specification:
         return bases.finest(grid)
 
     def fixed_penalties(self, design: Design) -> Penalties:
-        names = [term.name for term in design.terms if term.axis] if self.penalty else []
-        given = self.penalty if isinstance(self.penalty, dict) else dict.fromkeys(names, self.penalty)
-        penalised = [term.name for term in design.terms if term.axis]
+        if not self.penalty:
+            return {}
+        penalised = [term.name for term in design.terms if term.axis or term.penalty_blocks()]
+        given = self.penalty if isinstance(self.penalty, dict) else dict.fromkeys(penalised, self.penalty)
         # A level's own penalty is named after its term, and the level may be yet to come.
         if unknown := [
             name for name in given if not any(f"{name}, ".startswith(f"{own}, ") for own in penalised)
@@ -143,7 +144,7 @@ class Specification:
             raise ValueError(f"penalty names {unknown[0]!r}, but the curves are {penalised}")
         of_blocks = {
             block.name: given.get(block.name, given.get(term.name))
-            for term in (design.terms if given else ())
+            for term in design.terms
             for block in term.penalty_blocks()
         }
         return {name: penalty for name, penalty in of_blocks.items() if penalty}

@@ -45,6 +45,7 @@ class RiskSets:
         self.loss, (expected, exposed, means, self._shares) = _core.risk_sets(
             self.features[order], outcomes[order].astype(np.uint64), weights[order], predictors[order]
         )
+        self._ties = np.unique(outcomes[order], return_index=True, return_counts=True)[1:]
         self._exposed, self._means = (own.reshape(self.features.shape) for own in (exposed, means))
         self.expected = expected[self._back]
 
@@ -66,7 +67,9 @@ class RiskSets:
     @property
     def scores(self) -> np.ndarray:
         """Each row's weighted score residual."""
-        at_event = self.events[:, None] * (self.features - self._means[self._back])
+        firsts, counts = self._ties  # tied events share their means
+        means = (np.add.reduceat(self._means, firsts) / counts[:, None]).repeat(counts, 0)
+        at_event = self.events[:, None] * (self.features - means[self._back])
         return self.weights[:, None] * (at_event - self.expected[:, None] * self.departures)
 
 

@@ -34,6 +34,7 @@ class Counts(NamedTuple):
     earlier_effect: float = 1.0
     inflation: float = 1.0
     earlier_heeded: float = 1.0
+    earlier_local: tuple[str, ...] = ()
 
 
 def are_enough(n_clusters: float) -> bool:
@@ -133,6 +134,8 @@ class Dependence:
     # Measuring
 
     def _is_local(self, name: str) -> bool:
+        if name in self.counts.earlier_local:  # a model file keeps its splines only in their total
+            return True
         if not (serial := self.serial) or min(serial.n_serial, self.counts.rows / 3) < 2 * FEWEST_RUNS:
             return False
         splines = self.smoother.blocks[name].columns.reshape(self.sums.family.n_predictors, -1)[0]

@@ -55,6 +55,7 @@ def _describe(way: Way) -> str:
 class Fit(Protocol):
     counts: Counts
     absorption: Absorption | None
+    local: tuple[str, ...] = ()  # the penalty blocks that are functions of time
 
     @property
     def random(self) -> RandomEffects | None: ...
@@ -145,6 +146,7 @@ class SmoothedFit:
         if converged:
             expanded_at = smoother.solve(sums.cross(column), converged)
         self.dependence = Dependence(learner.ways, sums, smoother, column, counts, fixed, expanded_at)
+        self.local = tuple(self.dependence.local)
         self.response, self._converged = self.dependence.response, converged
 
     @cached_property
@@ -186,7 +188,9 @@ class SmoothedFit:
         curvature = 1.0 if self.sums.family.has_link else tally.curvature / tally.weight
         edf, n_free = self.smoother.edf(self.penalties), len(self.smoother.free)
         dispersion = self.dependence.dispersion(self.estimate, n_free + sum(edf.values()))
-        return Goodness(edf, n_free, r_squared, curvature, dispersion * self.dependence.n_rows / tally.curvature)
+        return Goodness(
+            edf, n_free, r_squared, curvature, dispersion * self.dependence.n_rows / tally.curvature
+        )
 
     @cached_property
     def noise_scale(self) -> float:
@@ -237,7 +241,7 @@ class SmoothedFit:
     def _covariance(self) -> Covariance:
         # A function of time that had many more degrees of freedom would swallow the effects of long lags.
         weak = self.smoother.undersmooth(
-            self.response, self.penalties, self.fixed, spared=self.dependence.local
+            self.response, self.penalties, self.fixed, spared=self.local
         )
         return Covariance(self.dependence, weak, self.replicas)
 
@@ -283,6 +287,7 @@ class UnsmoothedFit:
 
     goodness = Goodness({}, 0, None)
     absorption: Absorption | None = None
+    local: tuple[str, ...] = ()
     random = None
     noise_scale = 1.0
     design_effect = lasting_effect = heeded = 1.0

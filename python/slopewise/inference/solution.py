@@ -152,6 +152,7 @@ class Solution:
             earlier.design_effect if earlier else 1.0,
             self.filling.inflation(sums.tally.weight),
             earlier.heeded if earlier else 1.0,
+            earlier.local if earlier else (),
         )
         if mixed := learner.mixed:
             count = len(pattern.responses)
@@ -263,4 +264,4 @@ class Solution:
         if not self.statistics.family.is_least_squares:
             with suppress(ValueError):
                 digest = replace(digest, validation=self.results.responses[0].validation.get())
-        return replace(digest, heeded=float(np.mean([fit.heeded for fit in self.fits])))
+        return replace(digest, local=self.fits[0].local, heeded=float(np.mean([fit.heeded for fit in self.fits])))

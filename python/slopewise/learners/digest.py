@@ -66,7 +66,7 @@ class Digest:
     ``noises``, one for each response, and novelty's ``distances`` are in units of their usual size, which
     changes as the fit improves. ``spread`` is left out where the sums tell it. ``design_effect`` is
     the one that blocks showed before any was halved, and the smoother ``heeded`` this power of it.
-    ``validation`` is kept where sums cannot give it.
+    ``validation`` is kept where sums cannot give it. The ``local`` penalty blocks are functions of time.
     """
 
     n_rows: int
@@ -78,6 +78,7 @@ class Digest:
     spread: Spread | None
     heeded: float = 1.0
     validation: Validation | None = None
+    local: tuple[str, ...] = ()
 
     def mapped(self, matrix: np.ndarray) -> Self:
         scales = tuple(scale and scale.mapped(matrix) for scale in self.noise_scales)
@@ -95,4 +96,5 @@ class Digest:
             mixture.of_values(self.distances, other.distances),
             self.spread and other.spread and self.spread.pooled(other.spread, mixture.share),
             mixture.share * self.heeded + (1 - mixture.share) * other.heeded,
+            local=tuple(dict.fromkeys(self.local + other.local)),
         )

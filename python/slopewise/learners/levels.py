@@ -20,8 +20,8 @@ class LevelSums:
     residuals over its weight plus that ratio.
     """
 
-    def __init__(self, keys: np.ndarray, moments: np.ndarray) -> None:
-        count, self.keys = moments.shape[1], keys
+    def __init__(self, keys: np.ndarray, moments: np.ndarray, n_rows: int) -> None:
+        count, self.keys, self.has_repeats = moments.shape[1], keys, n_rows > len(keys)
         self.weights, self.sums = moments[:, :, -1], moments[:, :, :-count]
         self.directions = np.ones((len(keys), 1, 1))
         if count > 1:

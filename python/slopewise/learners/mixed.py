@@ -67,7 +67,7 @@ class Mixed(Learner):
         left, n_rows = forgetting_factor(self.blocks.halflife, len(batch.frame)), len(batch.frame)
         count = min(self.blocks.seen + n_rows, 3 * (self.blocks.halflife or np.inf))
         # The tile's own levels are absorbed anew, with its rows.
-        earlier = left * course.matrix + LevelSums(profile.keys, profile.earlier).explained(course.ratio)
+        earlier = left * course.matrix + LevelSums(profile.keys, profile.earlier, 0).explained(course.ratio)
 
         def around(coefficients: np.ndarray) -> Expansion:
             return Expansion(np.r_[coefficients, course.scale, count], ratio=course.ratio)
@@ -140,7 +140,7 @@ class Mixed(Learner):
         return moved.steered(Start(coefficients, course.scale, course.ridge, course.ratio))
 
     def selected(self, responses: list[int]) -> Self:
-        columns = working_columns(self.sums.n_unknowns, responses)
+        columns = working_columns(self.blocks.n_features, responses)
         return self._changed(self.blocks.selected(responses), lambda sums, _: sums[..., columns])
 
     def discounted(self, factor: float) -> Self:
@@ -163,7 +163,7 @@ class Mixed(Learner):
 
     @cached_property
     def level_sums(self) -> LevelSums:
-        return LevelSums(self.levels.whole.keys, self.levels.whole.values)
+        return LevelSums(self.levels.whole.keys, self.levels.whole.values, self.blocks.seen)
 
     def absorbed(self, ratio: float) -> Blocks:
         """The blocks of generalised least squares, for this ratio of the dispersion to the intercepts' variance."""

@@ -73,4 +73,4 @@ class Profile:
             pulls, stiffness = self._prior(around)
             cost = np.vdot(self.modes, (stiffness @ self.modes[..., None])[..., 0] / 2 - pulls)
             sums = sums._replace(tally=sums.tally._replace(loss=sums.tally.loss + cost))
-        return sums, LevelSums(self.keys, moments + self.earlier)
+        return sums, LevelSums(self.keys, moments + self.earlier, len(batch.frame))

@@ -52,7 +52,7 @@ def best_variance(
 
     logs = np.log(RATIOS * levels.weights.mean())
     scores = np.array([score(own) for own in logs])
-    if scores[-1] <= scores.min() + 1e-3:  # as when every level has one row
+    if scores[-1] <= scores.min() + 1e-3 or not levels.has_repeats:
         return Variance(float(np.exp(logs[-1])), 0.0)
     place = int(scores.argmin())
     bounds = logs[max(place - 1, 0)], logs[place + 1]

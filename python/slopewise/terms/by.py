@@ -99,7 +99,8 @@ class ByTerm(Derived[Term]):
         return f"{title}, {self.factor.name}={level}"
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
-        blocks = self.inner.penalty_blocks()
+        # A level may have few rows.
+        blocks = [own._replace(smoothness=own.smoothness._replace(has_voids=True)) for own in self.inner.penalty_blocks()]
         return [
             block._replace(
                 name=self._title(block.name, level), columns=place * self.inner.size + block.columns
@@ -165,7 +166,7 @@ class ByTerm(Derived[Term]):
             )
         if len(term.levels) * term.inner.resized(SIZES[0]).size > MAX_COEFFICIENTS:
             raise ValueError(
-                f"{factor.name!r} has {len(term.levels):,} levels, and a slope for each would pass the limit of "
+                f"{factor.name!r} has at least {len(term.levels):,} levels, and a slope for each would pass the limit of "
                 f"{MAX_COEFFICIENTS:,} coefficients: join some, or lower n_basis"
             )
         return term

@@ -24,6 +24,7 @@ from slopewise.terms.penalty import Smoothness
 MOST_PIECES = SIZES[3] - 3
 N_POSITIONS = 200  # at which f is given, unless it has over a quarter as many splines
 N_TRENDS = 3  # of the smoothest functions, whose effects a test looks at
+STRAY, FEWEST_JUDGED = 2, 32  # times the span of the other dates, among at least so many rows
 _SMOOTHNESS = Smoothness((0.01, 0.03, 0.1, 0.3, 1.0, 10.0), has_voids=True, may_be_local=True)
 
 
@@ -164,8 +165,23 @@ class SmoothTerm(Term):
     def _with(self, lattice: Lattice) -> Self:
         return self if lattice == self.lattice else replace(self, lattice=lattice, means=None)
 
+    def _refuse_stray(self, days: np.ndarray, slab: Slab) -> None:
+        """A placeholder such as 1900-01-01 would spread the knots too thinly to follow a season."""
+        if len(known := np.sort(days[~np.isnan(days)])) < FEWEST_JUDGED:
+            return
+        n_strays = max(len(known) // 100, 1)
+        low, high = min(known[n_strays], self.lattice.low), max(known[-1 - n_strays], self.lattice.high)
+        if high > low and (is_stray := np.maximum(low - days, days - high) > STRAY * (high - low)).any():
+            date, first, last = dates.dates_of(np.r_[days[is_stray][0], low, high]).astype("datetime64[D]")
+            raise ValueError(
+                f"{self.name!r} is {date} in row {slab.row_number(int(is_stray.argmax()))}, far outside the other "
+                f"rows' {first} to {last}: fix or drop it, or give the Smooth a domain if it is real"
+            )
+
     def widened(self, source: Source, slab: Slab) -> Self:
-        low, high = extremes(self._values(source, slab))
+        low, high = extremes(values := self._values(source, slab))
+        if self.is_dated and self.lattice.kind == "open" and (low < self.lattice.low or high > self.lattice.high):
+            self._refuse_stray(values, slab)
         if self.lattice.kind == "fixed" and (low < self.lattice.low or high > self.lattice.high):
             stray = self.shown(np.array([low if low < self.lattice.low else high]))[0]
             raise ValueError(f"{self.name!r} has a training row at {stray}, outside its domain")

@@ -15,6 +15,8 @@ const HUBER_CORNER: f64 = 1.345 / 0.6745;
 const WITHIN_CORNER: f64 = 0.82;
 /// The most by which a row's curvature is drawn towards the usual one.
 const MOST_POOLED: f64 = 0.2;
+/// About four standard deviations, in units of the scale over its share. Further out, rows get less of it.
+const POOLED_WITHIN: f64 = 3.0;
 /// Smoothing biases a quantile by the square of the kernel's width, but steadies its curvature.
 const SHARPER: i32 = 2;
 /// Keeps `g / h` finite where a loss is flat.
@@ -310,7 +312,11 @@ impl<'a> Expander<'a> {
                 continue;
             }
             let mut local = self.loss.expand(target, predictor + row.offset, width);
-            local.curvature += pooled * (usual - local.curvature);
+            if pooled > 0.0 {
+                let nearness =
+                    (POOLED_WITHIN * scale / self.loss.within_scale() / (target - predictor).abs()).min(1.0);
+                local.curvature += pooled * (usual * nearness - local.curvature);
+            }
             if damping > 0.0 && !matches!(self.loss, Loss::Poisson | Loss::Gamma) {
                 let bound = local.gradient.abs() / ((target - predictor).abs() + width);
                 local.curvature = local.curvature.max(damping * bound);

@@ -1,4 +1,4 @@
-# Predictions for the fresh rows of a sample of sparse.py, from least squares on refund's fpca.sc scores.
+# Predictions for the fresh rows of a sample of sparse_curves.py, from least squares on refund's fpca.sc scores.
 suppressMessages(library(refund))
 folder <- commandArgs(trailingOnly = TRUE)[1]
 X <- as.matrix(read.table(file.path(folder, "X.txt"), na.strings = "nan"))
