@@ -57,8 +57,10 @@ def offsets_of(exposure: Any, n_rows: int, counted: Counted = True) -> np.ndarra
 
 def numbered(labels: np.ndarray, counted: Counted, name: str = "groups") -> np.ndarray:
     """A pseudo-random whole number for each row's label, the same in every chunk and every process."""
-    if type(labels) is np.ndarray and labels.dtype.kind in "iu" and abs(labels.astype(float)).max() < 1e15:
-        return _core.scramble(labels.astype(float))
+    if type(labels) is np.ndarray and labels.dtype.kind in "iuf":
+        numbers = labels.astype(float) + 0.0  # −0 is 0
+        if abs(numbers).max() < 1e15 and (labels.dtype.kind != "f" or (numbers == numbers.round()).all()):
+            return _core.scramble(numbers)
     texts, codes = distinct_labels(labels)
     missing = np.array([text is None for text in texts])[codes]
     refuse_first(missing & counted, np.full(len(labels), "missing"), name, "every row needs a label")

@@ -19,6 +19,7 @@ from slopewise.terms.base import Term
 from slopewise.terms.design import Design
 
 BATCH = 4_000
+SLIGHT = 0.002  # a share of the weight, whose loss changes a trial too little to try again
 CurveModels = Callable[[], dict[str, CurveModel]]
 
 
@@ -216,5 +217,7 @@ class Filling:
             }
             filling = replace(filling, slopes=slopes, weighed_at=n_rows)
             frame.weights[:] = given * filling._weights(models, curves, threads)
+            if frame.weights.sum() > (1 - SLIGHT) * given.sum():
+                break
         weight, doubted = frame.weights.sum(), frame.weights @ (1 - frame.weights / given)
         return filling.merged(type(self)(weight=float(weight), doubted_weight=float(doubted))), frame
