@@ -118,6 +118,8 @@ def encode(value: object, arrays: Arrays) -> Json:
         return {"dict": [each(pair) for pair in value.items()]}
     if isinstance(value, slice):
         return {"slice": each((value.start, value.stop, value.step))}
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return {"seconds": float(np.timedelta64(value, "us") / np.timedelta64(1, "s"))}
     if isinstance(value, datetime.date):
         return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
     if not hasattr(value, "__array__"):
@@ -152,6 +154,8 @@ def decode(node: Json, arrays: Arrays, make: Callable[[Record], object]) -> obje
             return np.array(each(items), dtype=object)
         case {"float": str(text)}:
             return float(text)
+        case {"seconds": float(seconds)}:
+            return datetime.timedelta(seconds=seconds)
         case {"date": str(text)}:
             return datetime.date.fromisoformat(text)
         case {"datetime": str(text)}:

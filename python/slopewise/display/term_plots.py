@@ -124,7 +124,8 @@ def levels(
 def _of_surface(
     model: LinearEstimator, shown: Section, response: object, level: float, figure: Figure
 ) -> Axes:
-    panels, of_level = figure.subplot_mosaic("aa;bc"), {"by": shown.by, "versus": shown.versus}
+    (above, below), of_level = figure.subfigures(2), {"by": shown.by, "versus": shown.versus}
+    panels = {"a": above.subplots()} | below.subplot_mosaic("bc")
     surface(model, shown.term, response, panels["a"], shown.reference, **of_level)
     exposure_response(model, shown.term, response, level, panels["b"], shown.reference, **of_level)
     plots.slope(

@@ -15,6 +15,7 @@ from slopewise.terms.bases import DemmlerReinsch, diagonalised
 
 _CARDINAL = BSpline.basis_element(np.arange(-2.0, 3), extrapolate=False)
 FINEST_RANGE = 200
+ORDER = 2.5  # of the derivative that is penalised. The second follows chance wiggles; the third misses kinks.
 _ALONE = sparse.csr_array(np.ones((1, 1)))
 
 
@@ -31,7 +32,8 @@ def _diagonalised(n_pieces: int, periodic: bool) -> DemmlerReinsch:
     splines = np.arange(n_pieces + 3)
     fold = np.eye(n_pieces)[splines % n_pieces] if periodic else np.eye(len(splines))
     knots = np.arange(-3, n_pieces + 4) / n_pieces
-    return diagonalised(BSpline(knots, fold, 3), knots[3:-3], periodic)
+    basis = diagonalised(BSpline(knots, fold, 3), knots[3:-3], periodic)
+    return basis._replace(roughness=basis.roughness ** (ORDER / 2))
 
 
 @tagged("basis.lattice")

@@ -16,7 +16,7 @@ from slopewise.terms.base import Contrast, PenaltyBlock, Section, Term
 from slopewise.terms.bases import SIZES, DemmlerReinsch
 from slopewise.terms.bins import Binned, Filler
 from slopewise.terms.derived import Derived, Slice
-from slopewise.terms.lattice import Lattice
+from slopewise.terms.lattice import ORDER, Lattice
 from slopewise.terms.penalty import Smoothness
 from slopewise.terms.slope import CurveTerm
 
@@ -24,7 +24,9 @@ from slopewise.terms.slope import CurveTerm
 PIECES, SPLINES = (12, 24), (10, 17)
 FEW_POINTS = 40  # up to which a curve has the finer one along it, since an effect of lags can be abrupt
 TAIL = 0.025  # of the readings, beyond the low and the high value that are shown
-_SMOOTHNESS = Smoothness((0.03, 0.1, 0.3, 1.0, 10.0), n_directions=2, has_voids=True)
+# Finer than a slope's, since their ratio shares out the smoothing between the two directions.
+_SCALES = 0.01, 0.018, 0.03, 0.055, 0.1, 0.18, 0.3, 0.55, 1.0, 3.0, 10.0
+_SMOOTHNESS = Smoothness(_SCALES, (0.2, 0.05), (0.05, 0.2), n_directions=2, has_voids=True)
 
 
 @tagged("term.surface")
@@ -87,7 +89,7 @@ class SurfaceTerm(Derived[CurveTerm]):
     def penalty_blocks(self) -> list[PenaltyBlock]:
         along, across = self.inner.basis.demmler_reinsch, self.values.demmler_reinsch
         assert along
-        roughness = np.array(np.meshgrid(along.roughness, across.roughness, indexing="ij")).reshape(2, -1)
+        roughness = np.array(np.meshgrid(along.roughness ** (ORDER / 2), across.roughness, indexing="ij")).reshape(2, -1)
         vectors, inverse = np.kron(along.vectors, across.vectors), np.kron(along.inverse, across.inverse)
         basis = DemmlerReinsch(vectors, inverse, roughness)
         return [PenaltyBlock(self.name, np.arange(self.size), basis, _SMOOTHNESS)]

@@ -10,7 +10,9 @@ const TILE: usize = 256;
 /// For each level and each predictor, that predictor's constant times the working rows. Feature 0 is constant.
 pub fn level_moments(rows: Rows, expander: Expander, levels: &[usize], n_levels: usize) -> Result<Vec<f64>> {
     expander.check(&rows)?;
-    let fits = levels.len() == rows.count() && levels.iter().all(|&level| level < n_levels);
+    let fits = levels.len() == rows.count()
+        && n_levels <= levels.len()
+        && levels.iter().all(|&level| level < n_levels);
     require(fits, "the levels do not fit the table")?;
     let (size, outputs) = (expander.size(&rows), expander.loss.outputs());
     let width = outputs * size;

@@ -6,6 +6,7 @@ use crate::base::error::{Result, require};
 use crate::base::threads;
 
 const ROWS_A_TASK: usize = 128;
+const MOST_VALUES: usize = 1 << 30;
 
 /// `pieces` intervals of width `step` from `origin`. Readings beyond them count as at their ends.
 #[derive(Clone, Copy)]
@@ -51,6 +52,9 @@ pub fn integrated(
         && outputs.len() == weights.len()
         && outputs.iter().all(|&output| output < n_outputs);
     require(is_whole, "the integrals do not fit the curves")?;
+    let total =
+        knots.pieces.saturating_add(3).saturating_mul(n_outputs).saturating_mul(curves.nrows().max(1));
+    require(total <= MOST_VALUES, "there are too many splines")?;
     let size = knots.pieces + 3;
     let width = size * n_outputs;
     let mut features = vec![0.0; curves.nrows() * width];
