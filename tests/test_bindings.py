@@ -60,7 +60,7 @@ CALLS = {
     _core.block_moments: lambda loss: [
         [*table()],
         loss,
-        [np.ones(4), 9],
+        [np.ones(4), 9, 0.1],
         places(0, 1, 4),
         places(0, 1, 3),
         2,
@@ -77,7 +77,7 @@ CALLS = {
         [5, 0.1],
         2,
     ],
-    _core.level_moments: lambda loss: [[*table()], loss, [np.ones(4), 5], places(0, 1, 1, 0, 2), 3],
+    _core.level_moments: lambda loss: [[*table()], loss, [np.ones(4), 5, 0.1], places(0, 1, 1, 0, 2), 3],
     _core.risk_sets: lambda loss: [table()[0], np.array([0, 1, 1, 2, 2**32 + 1], np.uint64), np.ones(5), np.zeros(5)],
     _core.concordant: lambda loss: [np.array([0, 1, 1, 2, 2**32 + 1], np.uint64), places(0, 1, 1, 0, 2), np.ones(5)],
     _core.spline_features: lambda loss: [np.ones((5, 2)), [0.0, 0.5, 4], [places(0, 1, 3), places(0, 0, 1), np.ones(3), 2], 2],

@@ -55,13 +55,13 @@ def fill_frame(table: np.ndarray, blocks: _Blocks, threads: int, with_ranges: bo
 def block_moments(
     table: _Table,
     loss: _Loss,
-    around: tuple[np.ndarray, int],
+    around: tuple[np.ndarray, int, float],
     order: np.ndarray,
     edges: np.ndarray,
     threads: int,
 ) -> _Sums: ...
 def level_moments(
-    table: _Table, loss: _Loss, around: tuple[np.ndarray, int], levels: np.ndarray, n_levels: int
+    table: _Table, loss: _Loss, around: tuple[np.ndarray, int, float], levels: np.ndarray, n_levels: int
 ) -> np.ndarray: ...
 def risk_sets(
     features: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, predictors: np.ndarray

@@ -86,7 +86,7 @@ def surface(
         own.positions, values, heights, cmap="RdBu_r", vmin=-top, vmax=top, shading="gouraud"
     )
     ax.axhline(reference, color="0.45", linewidth=0.8)
-    ax.figure.colorbar(mesh, ax=ax, extend="both", label=plain(f"effect against {reference:g}, per {unit}"))
+    ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend="both", label=plain(f"effect against {reference:g}, per {unit}"))
     ax.set(
         xlabel=plain(along),
         ylabel=plain(own.name),
@@ -124,8 +124,7 @@ def levels(
 def _of_surface(
     model: LinearEstimator, shown: Section, response: object, level: float, figure: Figure
 ) -> Axes:
-    (above, below), of_level = figure.subfigures(2), {"by": shown.by, "versus": shown.versus}
-    panels = {"a": above.subplots()} | below.subplot_mosaic("bc")
+    panels, of_level = figure.subplot_mosaic("aa;bc"), {"by": shown.by, "versus": shown.versus}
     surface(model, shown.term, response, panels["a"], shown.reference, **of_level)
     exposure_response(model, shown.term, response, level, panels["b"], shown.reference, **of_level)
     plots.slope(

@@ -191,6 +191,10 @@ class Family(Protocol):
         """The scale at which the core is to expand the loss."""
         return 1.0
 
+    def telling_share(self, tally: Tally) -> float:
+        """The share of the rows on which the loss's expansion can be trusted."""
+        return tally.curved_share
+
     def dispersion(self, tally: Tally, n_rows: float, edf: float) -> float | None:
         """The variance of a working row's error, or ``None`` if the sum of squared residuals is to tell.
 

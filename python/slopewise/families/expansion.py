@@ -19,7 +19,8 @@ BlockSums = tuple[list[np.ndarray], np.ndarray, np.ndarray]
 class Expanded(NamedTuple):
     """Rows, and the ``points`` at which their loss is expanded: one for every ``rows_each`` rows.
 
-    Random intercepts add ``effects`` to the predictors, and so to the working responses.
+    Random intercepts add ``effects`` to the predictors, and so to the working responses. Through them,
+    rows have this mean ``leverage``.
     """
 
     frame: ModelFrame
@@ -27,9 +28,10 @@ class Expanded(NamedTuple):
     points: np.ndarray
     rows_each: int
     effects: np.ndarray | None
+    leverage: float
     threads: int
 
-    def for_core(self) -> tuple[tuple[np.ndarray, np.ndarray, int], tuple[np.ndarray, int]]:
+    def for_core(self) -> tuple[tuple[np.ndarray, np.ndarray, int], tuple[np.ndarray, int, float]]:
         """The effects become further features, whose coefficients are one."""
         frame, centring, points = self.frame, self.centring, self.points
         if self.effects is not None:
@@ -37,7 +39,7 @@ class Expanded(NamedTuple):
             centring = np.insert(centring, frame.n_features, np.zeros(count))
             points = np.r_[np.hstack([points[:-2].reshape(count, -1), np.eye(count)]).ravel(), points[-2:]]
             frame = frame.with_features(np.hstack([frame.features, self.effects]))
-        return (frame.packed, centring, frame.n_features), (points, self.rows_each)
+        return (frame.packed, centring, frame.n_features), (points, self.rows_each, self.leverage)
 
     @property
     def own_columns(self) -> np.ndarray:

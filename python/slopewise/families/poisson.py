@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from slopewise.base.schema import tagged
-from slopewise.families.base import Family, Forecast, Progress, SampledFit
+from slopewise.families.base import Family, Forecast, Progress, SampledFit, Tally
 from slopewise.families.scores import Validation
 
 
@@ -34,6 +34,10 @@ class Poisson(Family):
     def scale(self, progress: Progress) -> float:
         """The largest count."""
         return float(progress.responses.max())
+
+    def telling_share(self, tally: Tally) -> float:
+        """One huge count has most of the curvature, but every count above zero tells."""
+        return max(tally.curved_share, tally.beyond_scale / tally.weight)
 
     def derivatives(self, responses: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means = self.mean(predictors)

@@ -142,7 +142,7 @@ class Covariance:
     def _scarcity(self) -> float:
         """Near 1 if few rows tell for each degree of freedom, and near 0 if many do."""
         telling = self.smoother.curved_share * self.dependence.n_rows / self.dependence.copies
-        return 1 / (1 + (telling / (TELLING * self.edf)) ** 4)
+        return 1 / (1 + (telling / (TELLING * max(self.edf, 1e-9))) ** 4)
 
     @cached_property
     def _shortfall(self) -> np.ndarray:

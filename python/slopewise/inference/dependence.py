@@ -114,11 +114,8 @@ class Dependence:
         self.copies = max(counts.effective / counts.distinct, 1.0)
         self._as_independent = Response.of(sums, column, Worth(self.n_rows))
         self._all_ways = ways
-        self.local = [
-            name
-            for name, block in smoother.blocks.items()
-            if block.smoothness.may_be_local and self._is_local(name)
-        ]
+        self._smooths = [name for name, block in smoother.blocks.items() if block.smoothness.may_be_local]
+        self.local = list(filter(self._is_local, self._smooths))
         self._directions = {name: own for name, own in smoother.directions.items() if name not in self.local}
         self._none = dict.fromkeys(self._directions, self.copies)
         self._naive_penalties = smoother.choose(self._response(self._none), fixed)
@@ -260,8 +257,9 @@ class Dependence:
 
     def _settled(self) -> _Trial:
         bold = self._refined(_Trial(self._none, self._naive_penalties, self._shown_by(self._naive_fit)))
-        of_time = {name: self._naive_penalties[name] for name in self.local}
-        without_slopes = self.smoother.without_slopes(self._as_independent.cross, of_time)
+        # Smooths are adjusted for, as covariates are.
+        smooths = {name: self._naive_penalties[name] for name in self._smooths}
+        without_slopes = self.smoother.without_slopes(self._as_independent.cross, smooths)
         at_zero = self._design_effects(self._shown_by(without_slopes))
         if all(at_zero[name] <= max(SETTLED * bold.design_effects[name], self.copies) for name in at_zero):
             return bold

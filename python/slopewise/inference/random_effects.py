@@ -64,7 +64,7 @@ class Absorption(NamedTuple):
             dispersion * levels.variances(ratio),
         )
         return RandomEffects(
-            levels.keys, effects, variances, dispersion / ratio, dispersion, gain, levels.edf(ratio)
+            levels.keys, effects, variances, dispersion / ratio, dispersion or 1.0, gain, levels.edf(ratio)
         )
 
     def borrowed_variances(self, factor: np.ndarray) -> np.ndarray:

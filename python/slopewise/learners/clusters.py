@@ -111,7 +111,8 @@ class Clusters:
 
     def moves(self, centre: Centre, extra: np.ndarray | float = 0.0) -> np.ndarray:
         """For each cluster, the fit less the fit without it. ``extra`` is added to the system."""
-        used = centre.system.columns
+        if not len(used := centre.system.columns):
+            return np.zeros((len(self), len(centre.coefficients)))
         system = np.ascontiguousarray((centre.system.matrix + extra)[np.ix_(used, used)])
         blocks = list(zip(self.matrices, self.left.tolist(), strict=True))
         found = np.empty((len(self), len(used)))

@@ -41,9 +41,13 @@ class LevelSums:
     def edf(self, ratio: float) -> float:
         return float((self.weights / (self.weights + ratio)).sum())
 
+    def leverage(self, tally: Tally, ratio: float) -> float:
+        """That of a mean row, through its level's intercept."""
+        return min(self.edf(ratio) / tally.effective_rows, 0.95)
+
     def tally(self, tally: Tally, ratio: float) -> Tally:
         """With the residuals that the rows would have, had they not chosen their own intercepts."""
-        left = max(1 - self.edf(ratio) / tally.effective_rows, 0.05)
+        left = 1 - self.leverage(tally, ratio)
         return tally._replace(squared_gradient=tally.squared_gradient / left)
 
     def absorbed(self, sums: Sums, ratio: float) -> Sums:

@@ -31,6 +31,7 @@ class Course:
     scale: float
     ridge: np.ndarray
     ratio: float
+    leverage: float
     matrix: np.ndarray
 
 
@@ -70,7 +71,7 @@ class Mixed(Learner):
         earlier = left * course.matrix + LevelSums(profile.keys, profile.earlier, 0).explained(course.ratio)
 
         def around(coefficients: np.ndarray) -> Expansion:
-            return Expansion(np.r_[coefficients, course.scale, count], ratio=course.ratio)
+            return Expansion(np.r_[coefficients, course.scale, count], ratio=course.ratio, leverage=course.leverage)
 
         def expanded(coefficients: np.ndarray) -> Sums:
             sums, levels = profile.expanded(around(coefficients))
@@ -83,10 +84,10 @@ class Mixed(Learner):
         frame, responses = batch.frame, batch.frame.response - batch.centring[-1]
 
         def residuals() -> np.ndarray:
-            return responses - (frame.features - batch.centring[:-1]) @ coefficients - effects[:, 0]
+            fitted = (frame.features - batch.centring[:-1]) @ coefficients + effects[:, 0]
+            return (responses - fitted) / np.sqrt(1 - course.leverage)
 
-        spent = min(len(profile.keys) / n_rows, 0.5) * np.mean(~self.levels.has(profile.keys))
-        scale = family.scale(Progress(responses, frame.weights, residuals, spent, course.scale))
+        scale = family.scale(Progress(responses, frame.weights, residuals, 0.0, course.scale))
         scale = course.scale + (scale - course.scale) * n_rows / count
         added = self._added(batch._replace(around=around(coefficients), effects=effects))
         return replace(added, course=replace(course, coefficients=coefficients, scale=scale, matrix=matrix))
@@ -108,8 +109,9 @@ class Mixed(Learner):
 
     def steered(self, start: Start) -> Self:
         matrix = self.level_sums.absorbed(self.sums, start.ratio).matrix
+        leverage = self.level_sums.leverage(self.sums.tally, start.ratio)
         scale = self.course.scale if self.course else start.scale
-        return replace(self, course=Course(start.coefficients, scale, start.ridge, start.ratio, matrix))
+        return replace(self, course=Course(start.coefficients, scale, start.ridge, start.ratio, leverage, matrix))
 
     def merged(self, other: Self) -> Self:
         return replace(

@@ -28,7 +28,7 @@ class Profile:
         count, batch = self.family.n_predictors, self.batch
         frame = batch.frame.with_features(np.column_stack([np.ones(len(predictors)), predictors]))
         point, centring = np.eye(count, count + 1, 1).ravel(), np.r_[np.zeros(count + 1), batch.centring[-1]]
-        narrow = Batch(frame, centring, 0, 1, around=Expansion(np.r_[point, around.points[-2:]]))
+        narrow = Batch(frame, centring, 0, 1, around=around._replace(points=np.r_[point, around.points[-2:]]))
         sums = narrow.level_sums(self.family, self.levels, len(self.keys))
         return sums[..., :-count] @ np.r_[-point, 1], sums[..., -count:]
 

@@ -42,7 +42,7 @@ class Optimum(NamedTuple):
 class _Problem:
     """``worth`` is that of the rows, as last measured."""
 
-    ratio = np.inf
+    ratio, leverage = np.inf, 0.0
     is_steady = True
 
     def __init__(self, batch: Batch, design: Design, family: Family) -> None:
@@ -57,8 +57,8 @@ class _Problem:
         """They may be ``known`` from an appraisal. ``last`` is the fit of the round before."""
         return known or self.batch._replace(around=around).total(self.family)
 
-    def spent(self, edf: float) -> float:
-        return edf / self.worth.fewest_rows
+    def around(self, point: np.ndarray) -> Expansion:
+        return Expansion(point, ratio=self.ratio, leverage=self.leverage)
 
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
         at_centring = self.batch.centring[:-1] @ coefficients
@@ -70,7 +70,7 @@ class _Problem:
                 self.responses,
                 self.frame.weights,
                 lambda: self.residuals(coefficients),
-                self.spent(edf),
+                edf / self.worth.fewest_rows,
                 last_scale,
             )
         )
@@ -122,19 +122,17 @@ class _MixedProblem(_Problem):
         penalties = last[1] if last else smoother.completed({})
         response = Response.of(absorbed, 0, self.worth, smoother.total_edf(penalties))
         self.ratio, before = best_variance(sums, levels, smoother, penalties, response).ratio, self.edf
-        self.edf = levels.edf(self.ratio)
+        self.edf, self.leverage = levels.edf(self.ratio), levels.leverage(sums.tally, self.ratio)
         self.is_steady = abs(self.edf - before) < STEADY * (1 + self.edf)
         return levels.absorbed(sums, self.ratio)
 
-    def spent(self, edf: float) -> float:
-        return super().spent(edf) + min(self.edf / self.worth.n_rows, 0.5)
-
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
-        return super().residuals(coefficients) - self.profile.modes[self.profile.levels, 0]
+        effects = self.profile.modes[self.profile.levels, 0]
+        return (super().residuals(coefficients) - effects) / np.sqrt(1 - self.leverage)
 
     def _minimised(self, point: np.ndarray, penalty: np.ndarray) -> np.ndarray:
         def expanded(coefficients: np.ndarray) -> Sums:
-            sums, levels = self.profile.expanded(Expansion(np.r_[coefficients, point[-2:]], ratio=self.ratio))
+            sums, levels = self.profile.expanded(self.around(np.r_[coefficients, point[-2:]]))
             return levels.absorbed(sums, self.ratio)
 
         return minimised(expanded, point[:-2], penalty)
@@ -156,7 +154,7 @@ def optimum(
     for round_number in range(ROUNDS):
         if round_number < SCALED_IN:
             scale = problem.scale(coefficients, edf, scale)
-        around = Expansion(np.r_[coefficients, scale, problem.worth.fewest_rows], ratio=problem.ratio)
+        around = problem.around(np.r_[coefficients, scale, problem.worth.fewest_rows])
         known = None
         if round_number in MEASURED_IN:
             (problem.worth, known), tried = appraise(batch.frame, family, around), tried[-1:]

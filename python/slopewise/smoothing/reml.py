@@ -95,9 +95,9 @@ class Spectra:
         scores[(errors > errors[best] + max(6, count / 10)) & (edf < edf[best])] = np.inf
         return scores, edf
 
-    def best(self, scales: Sequence[LengthScale], response: Response) -> tuple[float, LengthScale]:
-        """λ and the length scale with the best score."""
-        row, column = _lowest(self._scores(self._forms(scales), response)[0])
+    def best(self, scales: Sequence[LengthScale], response: Response, prices: Sequence[float] = (0.0,)) -> tuple[float, LengthScale]:
+        """λ and the length scale with the best score, once each has paid its price."""
+        row, column = _lowest(self._scores(self._forms(scales), response)[0] + np.array(prices)[:, None])
         return float(LAMBDAS[column]), scales[row]
 
     def tuned(self, root: np.ndarray, variances: np.ndarray, response: Response) -> Tuned:

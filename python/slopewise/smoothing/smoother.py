@@ -43,10 +43,10 @@ class _Block(NamedTuple):
         smoothness = self.smoothness
         if smoothness.n_directions == 1:
             scales = smoothness.near(last.length_scale) if is_near else smoothness.scales
-            return Penalty(*spectra.best(scales, response))
+            return Penalty(*spectra.best(scales, response, smoothness.prices(scales)))
         tried = smoothness.near(last.length_scale)
         while True:
-            found = Penalty(*spectra.best(tried, response))
+            found = Penalty(*spectra.best(tried, response, smoothness.prices(tried)))
             if not (more := [own for own in smoothness.near(found.length_scale) if own not in tried]):
                 return found
             tried += more
@@ -126,7 +126,7 @@ class Smoother:
 
     def __init__(self, sums: Sums, design: Design, centring: np.ndarray, threads: int) -> None:
         self.gram, self.design, self.threads = sums.gram, design, threads
-        self.curved_share = sums.tally.curved_share
+        self.curved_share, self.telling_share = sums.tally.curved_share, sums.family.telling_share(sums.tally)
         gram, n_predictors = self.gram, sums.family.n_predictors
         unknowns = np.arange(len(gram)).reshape(n_predictors, -1)
         # The sum of squares below which each column is only rounding noise.
@@ -226,7 +226,7 @@ class Smoother:
                 total = max(own[-1, -1], 1e-15 * response.total, 1e-290)
                 effect = response.design_effects.get(name, 1.0)
                 dispersion = response.known_dispersion and response.known_dispersion * effect
-                worth = max(self.curved_share * count / effect, min(count, FEWEST_ROWS))
+                worth = max(self.telling_share * count / effect, min(count, FEWEST_ROWS))
                 yield name, spectra, Response(own[:-1, -1], total, worth, dispersion)
 
     def choose(self, response: Response, fixed: Penalties, near: Penalties | None = None) -> Penalties:

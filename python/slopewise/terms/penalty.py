@@ -1,14 +1,18 @@
 """The smoothing penalty of one block of coefficients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from slopewise.base.limits import number
 from slopewise.base.schema import tagged
 
 # A surface has one along the curve, and one along its values.
 LengthScale: TypeAlias = float | tuple[float, ...]
+USUAL_SCALE = 0.3
 
 
 @tagged("penalty.prior_part")
@@ -66,7 +70,8 @@ class Smoothness(NamedTuple):
     band. Of those ``of_tests``, ties go to the first, since near zero the smoother test is too timid.
 
     A block that ``has_voids`` may have stretches with few rows or none, where its band needs the bias that
-    the prior expects. One that ``may_be_local`` could be a function of time.
+    the prior expects. One that ``may_be_local`` could be a function of time. A length scale pays ``price``,
+    in −2 log likelihood, for each factor of e by which it is short of the usual one.
     """
 
     scales: tuple[float, ...] = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
@@ -75,6 +80,11 @@ class Smoothness(NamedTuple):
     n_directions: int = 1
     has_voids: bool = False
     may_be_local: bool = False
+    price: float = 0.0
+
+    def prices(self, scales: Sequence[LengthScale]) -> list[float]:
+        shortness = (np.log(USUAL_SCALE / np.clip(own, 1e-9, USUAL_SCALE)).sum() for own in scales)
+        return [self.price * float(own) for own in shortness] if self.price else [0.0]
 
     def crossed(self, scales: tuple[float, ...]) -> list[LengthScale]:
         return list(scales) if self.n_directions == 1 else list(product(scales, repeat=self.n_directions))

@@ -25,7 +25,7 @@ MOST_PIECES = SIZES[3] - 3
 N_POSITIONS = 200  # at which f is given, unless it has over a quarter as many splines
 N_TRENDS = 3  # of the smoothest functions, whose effects a test looks at
 STRAY, FEWEST_JUDGED = 2, 32  # times the span of the other dates, among at least so many rows
-_SMOOTHNESS = Smoothness((0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0), (0.2, 0.05), (0.05, 0.2), has_voids=True, may_be_local=True)
+_SMOOTHNESS = Smoothness((0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0), (0.2, 0.05), (0.05, 0.2), has_voids=True, may_be_local=True, price=2)
 
 
 @tagged("input.smooth")

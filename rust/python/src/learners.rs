@@ -41,15 +41,15 @@ type Blocks<'py> = (Vec<Matrix<'py>>, Matrix<'py>, Matrix<'py>);
 pub fn block_moments<'py>(
     table: Table<'py>,
     loss: GivenLoss,
-    around: (PyReadonlyArray1<f64>, usize),
+    around: (PyReadonlyArray1<f64>, usize, f64),
     order: PyReadonlyArray1<usize>,
     edges: PyReadonlyArray1<usize>,
     threads: usize,
 ) -> PyResult<Blocks<'py>> {
     let (py, rows, order, edges) = (table.0.py(), table.rows()?, slice(&order)?, slice(&edges)?);
-    let (points, rows_each) = (slice(&around.0)?, around.1);
+    let (points, rows_each, leverage) = (slice(&around.0)?, around.1, around.2);
     let (blocks, size) = loss.detach(py, |loss| {
-        let expander = Expander { rows_each, ..Expander::at(loss, points) };
+        let expander = Expander { rows_each, leverage, ..Expander::at(loss, points) };
         Ok((moments::block_moments(rows, expander, order, edges, true, threads)?, expander.size(&rows)))
     })?;
     to_arrays(py, blocks, size)
@@ -59,14 +59,14 @@ pub fn block_moments<'py>(
 pub fn level_moments<'py>(
     table: Table<'py>,
     loss: GivenLoss,
-    around: (PyReadonlyArray1<f64>, usize),
+    around: (PyReadonlyArray1<f64>, usize, f64),
     levels: PyReadonlyArray1<usize>,
     n_levels: usize,
 ) -> PyResult<Bound<'py, PyArray3<f64>>> {
     let (py, rows, levels) = (table.0.py(), table.rows()?, slice(&levels)?);
-    let (points, rows_each) = (slice(&around.0)?, around.1);
+    let (points, rows_each, leverage) = (slice(&around.0)?, around.1, around.2);
     let (sums, shape) = loss.detach(py, |loss| {
-        let expander = Expander { rows_each, ..Expander::at(loss, points) };
+        let expander = Expander { rows_each, leverage, ..Expander::at(loss, points) };
         let sums = levels::level_moments(rows, expander, levels, n_levels)?;
         Ok((sums, [n_levels, loss.outputs(), expander.size(&rows)]))
     })?;

@@ -19,6 +19,8 @@ const MOST_POOLED: f64 = 0.2;
 const POOLED_WITHIN: f64 = 3.0;
 /// Smoothing biases a quantile by the square of the kernel's width, but steadies its curvature.
 const SHARPER: i32 = 2;
+/// That of a logistic kernel of width one.
+const LOGISTIC_DEVIATION: f64 = 1.814;
 /// Keeps `g / h` finite where a loss is flat.
 const FLATTEST: f64 = 1e-9;
 /// The logarithm of the most that a gamma response may weigh, against one at its mean.
@@ -51,7 +53,7 @@ pub struct Tally {
     pub loss: f64,
     pub squared_gradient: f64,
     pub curvature: f64,
-    /// The weight of the rows whose residual is larger than the scale.
+    /// The weight of the rows whose residual is larger than the scale; or of the counts above zero.
     pub beyond_scale: f64,
     /// Σ (weight × curvature)², for Kish's count of the working rows.
     pub squared_curvature: f64,
@@ -166,22 +168,22 @@ impl Loss<'_> {
         }
     }
 
+    /// From a quantile's scale: half a standard deviation of Gaussian noise, or a little more.
+    fn half_deviation(self, scale: f64) -> f64 {
+        (1.05 - 0.4 * (2.0 * self.within_scale()).ln()) * scale
+    }
+
     /// The largest count for Poisson, Huber's corner, or a quantile's bandwidth.
     fn width(self, scale: f64, count: f64) -> f64 {
         match self {
             Self::Huber => HUBER_CORNER * scale,
-            // Under Gaussian noise, the first two factors make half a standard deviation or a little more.
-            Self::Quantile { .. } => {
-                (1.05 - 0.4 * (2.0 * self.within_scale()).ln())
-                    * scale
-                    * ((10.0 + count.ln()) / count).powf(0.4)
-            }
+            Self::Quantile { .. } => self.half_deviation(scale) * ((10.0 + count.ln()) / count).powf(0.4),
             _ => scale,
         }
     }
 
     #[inline(always)]
-    fn expand(self, target: f64, predictor: f64, width: f64) -> Expansion {
+    fn expand(self, target: f64, predictor: f64, width: f64, blur: f64) -> Expansion {
         let residual = target - predictor;
         let (loss, gradient, curvature, shift) = match self {
             Self::Poisson => {
@@ -205,8 +207,12 @@ impl Loss<'_> {
             }
             Self::Quantile { level } => {
                 // The pinball loss convolved with a logistic kernel. Its curvature is taken under a wider one.
+                let (mut narrow, mut width) = (width / f64::from(SHARPER), width);
+                if blur > 0.0 {
+                    (narrow, width) = (narrow.hypot(blur), width.hypot(blur));
+                }
                 let wide = (-residual.abs() / width).exp();
-                let (tail, narrow) = (wide.powi(SHARPER), width / f64::from(SHARPER));
+                let tail = if blur > 0.0 { (-residual.abs() / narrow).exp() } else { wide.powi(SHARPER) };
                 let below = if residual > 0.0 { tail } else { 1.0 } / (1.0 + tail);
                 let loss = level * residual + (-residual).max(0.0) + narrow * tail.ln_1p();
                 let density = wide / (1.0 + wide).powi(2) / width;
@@ -231,11 +237,13 @@ pub struct Expander<'a> {
     pub rows_each: usize,
     /// From 0 to 1: how far to raise a flat loss's curvature towards that of a parabola which bounds it.
     pub damping: f64,
+    /// The mean leverage that rows have through random intercepts.
+    pub leverage: f64,
 }
 
 impl<'a> Expander<'a> {
     pub fn at(loss: Loss<'a>, point: &'a [f64]) -> Self {
-        Self { loss, points: point, rows_each: usize::MAX, damping: 0.0 }
+        Self { loss, points: point, rows_each: usize::MAX, damping: 0.0, leverage: 0.0 }
     }
 
     pub fn check(&self, rows: &Rows) -> Result<()> {
@@ -270,6 +278,7 @@ impl<'a> Expander<'a> {
         let mut scratch = vec![0.0; 3 * self.loss.outputs()];
         let (mut served, mut coefficients, mut scale, mut width) = (0..0, &self.points[..0], 0.0, 0.0);
         let (mut damping, mut pooled, mut usual) = (self.damping, 0.0, 0.0);
+        let mut blur = 0.0;
         let mut waiting = Vec::new();
         for (index, out) in picked.zip(out.chunks_exact_mut(self.loss.outputs() * self.size(rows))) {
             let row = rows.row(index);
@@ -286,6 +295,10 @@ impl<'a> Expander<'a> {
                 served = number * self.rows_each..(number + 1).saturating_mul(self.rows_each);
                 (coefficients, scale) = (&point[..unknowns], point[unknowns]);
                 width = self.loss.width(scale, point[unknowns + 1]);
+                // A level's intercept has narrowed its rows' residuals, and errs for its next row by as much. A
+                // kernel of twice that variance makes up for both, and keeps it from passing through its rows.
+                blur =
+                    2.0 * self.loss.half_deviation(scale) * (2.0 * self.leverage).sqrt() / LOGISTIC_DEVIATION;
                 // Among few rows, some directions would have none in the corner, and so no curvature.
                 let count = point[unknowns + 1];
                 let least = match self.loss {
@@ -311,7 +324,7 @@ impl<'a> Expander<'a> {
                 waiting.push((row, target, predictor));
                 continue;
             }
-            let mut local = self.loss.expand(target, predictor + row.offset, width);
+            let mut local = self.loss.expand(target, predictor + row.offset, width, blur);
             if pooled > 0.0 {
                 let nearness =
                     (POOLED_WITHIN * scale / self.loss.within_scale() / (target - predictor).abs()).min(1.0);
@@ -322,7 +335,9 @@ impl<'a> Expander<'a> {
                 local.curvature = local.curvature.max(damping * bound);
             }
             local.finish(row.weight, predictor, out, tally);
-            tally.beyond_scale += row.weight * f64::from((target - predictor).abs() > scale);
+            let is_beyond =
+                if let Loss::Poisson = self.loss { target > 0.0 } else { (target - predictor).abs() > scale };
+            tally.beyond_scale += row.weight * f64::from(is_beyond);
         }
         if let Loss::Supplied(derivatives) = self.loss {
             let (targets, predictors): (Vec<f64>, Vec<f64>) =
