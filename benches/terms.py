@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import slopewise as sw
-from scipy import special
+from scipy import signal, special
 from studies import holds, main
 
 N_POINTS, FRESH = 40, 1000
@@ -28,7 +28,7 @@ def curves(n_rows, rng):
 
 
 class Sample(NamedTuple):
-    """The first rows are for training. `bands` pairs arguments of `band` with the truth; `null` is of `test`."""
+    """Training rows come first. `bands` pairs arguments of `band` with the truth; `null` is of `test`."""
 
     X: np.ndarray
     predictors: np.ndarray
@@ -171,6 +171,26 @@ def coverage(data):
                     )
 
 
+def wandering_trial(correlation, n_rows, rng):
+    """Curves, errors and a covariate all follow their neighbours. Neither curves nor covariate matter."""
+    innovations = np.column_stack([curves(n_rows, rng), rng.standard_normal((n_rows, 2))])
+    series = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], innovations, axis=0)
+    days = np.arange(n_rows)
+    series[:, :N_POINTS] += np.sin(days / 58.1)[:, None]
+    y = series[:, -1] + np.sin(days / 58.1 + rng.uniform(0, 6.3))
+    terms = [CURVE(), sw.Smooth("z", N_POINTS), sw.Smooth("day", N_POINTS + 1)]
+    model = sw.FunctionalRegressor(terms=terms).fit(np.column_stack([series[:, :-1], days]), y)
+    return {f"{name} rejected": model.test(name).p_value < 0.05 for name in "xz"} | {
+        f"{name} covered": holds(model.band(term=name), 0).mean() for name in "xz"
+    }
+
+
+def wandering(data):
+    for correlation in 0, 0.5, 0.8:
+        for n_rows in 365, 1095:
+            yield f"{n_rows} days at {correlation}", partial(wandering_trial, correlation, n_rows)
+
+
 def mgcv_trial(make, family, n_rows, rng):
     sample, y, model = fitted(make, family, n_rows, 1, True, rng)
     with tempfile.TemporaryDirectory() as folder:
@@ -192,4 +212,4 @@ def beside_mgcv(data):
 
 
 if __name__ == "__main__":
-    main(__doc__, [coverage, beside_mgcv])
+    main(__doc__, [coverage, wandering, beside_mgcv])

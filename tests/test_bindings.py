@@ -43,7 +43,14 @@ def fuse(copied, origin, n_features, *rest):
     return _core.fused_moments(([(copied, None)], origin, n_features), *rest)
 
 
-LOSSES = [["squared", 0.0], ["logistic", 1.0], ["poisson", 0.0], ["gamma", 0.0], ["huber", 0.0], ["quantile", 0.5]]
+LOSSES = [
+    ["squared", 0.0],
+    ["logistic", 1.0],
+    ["poisson", 0.0],
+    ["gamma", 0.0],
+    ["huber", 0.0],
+    ["quantile", 0.5],
+]
 CALLS = {
     project: lambda loss: [
         np.arange(3.0),
@@ -78,9 +85,23 @@ CALLS = {
         2,
     ],
     _core.level_moments: lambda loss: [[*table()], loss, [np.ones(4), 5, 0.1], places(0, 1, 1, 0, 2), 3],
-    _core.risk_sets: lambda loss: [table()[0], np.array([0, 1, 1, 2, 2**32 + 1], np.uint64), np.ones(5), np.zeros(5)],
-    _core.concordant: lambda loss: [np.array([0, 1, 1, 2, 2**32 + 1], np.uint64), places(0, 1, 1, 0, 2), np.ones(5)],
-    _core.spline_features: lambda loss: [np.ones((5, 2)), [0.0, 0.5, 4], [places(0, 1, 3), places(0, 0, 1), np.ones(3), 2], 2],
+    _core.risk_sets: lambda loss: [
+        table()[0],
+        np.array([0, 1, 1, 2, 2**32 + 1], np.uint64),
+        np.ones(5),
+        np.zeros(5),
+    ],
+    _core.concordant: lambda loss: [
+        np.array([0, 1, 1, 2, 2**32 + 1], np.uint64),
+        places(0, 1, 1, 0, 2),
+        np.ones(5),
+    ],
+    _core.spline_features: lambda loss: [
+        np.ones((5, 2)),
+        [0.0, 0.5, 4],
+        [places(0, 1, 3), places(0, 0, 1), np.ones(3), 2],
+        2,
+    ],
     _core.newton_advance: lambda loss: [
         [np.eye(3), np.ones(4), np.ones((2, 3)), np.ones(7)],
         [*table()],

@@ -157,3 +157,30 @@ def test_what_cannot_work_is_refused_with_the_reason(model, groups, words):
     with pytest.raises(ValueError, match=words):
         model.fit(X, y, groups=groups)
     sw.FunctionalRegressor(terms=TERMS).fit(X, y, groups=X[:, 24] + 5)
+
+
+@pytest.mark.parametrize("n_subjects", [40, 2000])
+def test_a_quantile_does_not_pass_through_the_rows_of_small_levels(n_subjects):
+    X, y, effects = visits(4000, n_subjects)
+    model = sw.FunctionalRegressor(terms=TERMS, loss=sw.Quantile(0.8)).fit(X[:2000], y[:2000])
+    assert model.variance_ == pytest.approx(effects.var(), rel=0.3)
+    assert covered(model.band(term="x"), DAILY) > 0.8
+    is_known = np.isin(X[2000:, 24], X[:2000, 24])
+    below = np.mean((y[2000:] < model.predict(X[2000:]))[is_known])
+    assert below == pytest.approx(0.8, abs=0.03 if n_subjects == 40 else 0.06)
+
+
+def test_a_frailty_has_the_variance_that_was_drawn():
+    X, signal, effects = visits(3000, 100, seed=1, noise=0)
+    times = np.random.default_rng(2).exponential(np.exp(-signal))
+    model = sw.FunctionalCoxRegressor(terms=TERMS).fit(X, (times.clip(max=3), times < 3))
+    assert model.variance_ == pytest.approx(effects.var(), rel=0.15)
+    assert np.corrcoef(model.slope("id"), effects)[0, 1] > 0.9
+
+
+def test_known_patients_are_predicted_as_well_as_by_pfr(real_data):
+    table = pd.read_csv(real_data / "dti.csv").dropna(subset="pasat")
+    is_last = table.visit == table.groupby("subject").visit.transform("max")
+    terms = [sw.Curve("cca", slice("cca_1", "cca_93")), sw.Random("subject", "subject")]
+    model = sw.FunctionalRegressor(terms=terms).fit(table[~is_last], table.pasat[~is_last])
+    assert model.validate(table[is_last], table.pasat[is_last]).rmse < 1.05 * 7.7

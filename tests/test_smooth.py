@@ -178,3 +178,28 @@ def test_a_stream_goes_on_from_a_file_without_its_rows(tmp_path):
     assert np.mean(ours.upper - ours.lower) == pytest.approx(np.mean(theirs.upper - theirs.lower), rel=0.2)
     assert covered(ours, effect) > 0.92
     assert covered(model.band(term="x"), DAILY) > 0.85
+
+
+def test_a_covariate_that_moves_in_a_few_steps_is_not_taken_for_dependence():
+    (X, y), years = days(3000), 2000 + np.arange(3000) // 600
+    model = sw.FunctionalRegressor(terms=TERMS).fit(np.column_stack([X, years]), y + np.sin(1.5 * years))
+    assert model.n_effective_ > 2000
+
+
+@pytest.mark.parametrize("loss", ["huber", sw.Quantile(0.75)])
+def test_lone_rows_in_a_long_tail_do_not_unsmooth_a_robust_fit(loss):
+    rng = np.random.default_rng(0)
+    z = rng.standard_t(3, 4000)
+    y = np.tanh(z / 3) + 0.5 * rng.standard_t(3, 4000)
+    model = sw.FunctionalRegressor(terms=[sw.Smooth("z", 0)], loss=loss).fit(z[:, None], y)
+    assert np.std(model.predict(z[:, None]) - np.tanh(z / 3)) < 0.06
+
+
+def test_one_huge_count_does_not_flatten_the_fit():
+    rng = np.random.default_rng(0)
+    z = np.r_[rng.uniform(0, 6, 299), 9]
+    effect = 1.5 + np.sin(2 * z) + (z - 6).clip(0) * 3
+    model = sw.FunctionalRegressor(terms=[sw.Smooth("z", 0)], loss="poisson")
+    assert (
+        np.std(np.log(model.fit(z[:, None], rng.poisson(np.exp(effect))).predict(z[:, None])) - effect) < 0.2
+    )

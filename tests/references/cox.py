@@ -1,4 +1,4 @@
-"""Lifetimes with ties, strata and weights; and, run as a script with R's Rscript, what coxph makes of them."""
+"""Lifetimes with ties, strata and weights; as a script, it prints what R's coxph makes of them."""
 
 import subprocess
 import tempfile

@@ -153,7 +153,7 @@ series = _section(
             type=(str, click.IntRange(1, MAX_POINTS - 1)),
             metavar="COLUMN N",
             multiple=True,
-            help="A curve of this column's present value and the N before it. Repeatable. Steps follow --along, "
+            help="A curve of this column's value and the N before it. Repeatable. Steps follow --along, "
             "or else the table's dates, or else its rows; and each site of --by is a series of its own.",
         ),
         "--ahead": dict(

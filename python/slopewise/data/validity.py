@@ -28,6 +28,6 @@ def refuse_first(bad: np.ndarray, values: np.ndarray, name: str, need: str) -> N
 
 
 def extremes(values: np.ndarray) -> tuple[float, float]:
-    """The lowest and the highest of the usable values. With none, they are infinite and the wrong way round."""
+    """The lowest and the highest of the usable values. With none, they are ∞ and −∞."""
     usable = abs(values) <= MAX_MAGNITUDE
     return float(values.min(initial=np.inf, where=usable)), float(values.max(initial=-np.inf, where=usable))

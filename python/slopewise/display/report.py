@@ -67,11 +67,10 @@ def render_report(model: FunctionalEstimator, level: float = 0.95, shown: Shown 
     }
     bodies = {heading: "\n".join(parts) for heading, parts in sections.items()}
     responses = ", ".join(names.response_names(model)) or "A response"
+    inputs = model.curves_ or [term.name for term in model._fitted().design.terms]
     template = resources.files("slopewise.display").joinpath("report.html").read_text(encoding="utf-8")
     return Template(template).substitute(
-        title=escape(
-            f"{responses} from {', '.join(model.curves_ or [term.name for term in model._fitted().design.terms])}"
-        ),
+        title=escape(f"{responses} from {', '.join(inputs)}"),
         sections="\n".join(
             f"<section>\n<h2>{heading}</h2>\n{body}\n</section>" for heading, body in bodies.items() if body
         ),
@@ -166,8 +165,8 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
         )
     if design.random:
         yield (
-            f"Each level of {design.random.name} has an intercept of its own, drawn towards zero if it has few "
-            "rows. The error out of sample is for new levels; known ones are predicted better."
+            f"Each level of {design.random.name} has an intercept of its own, drawn towards zero if it has "
+            "few rows. The error out of sample is for new levels; known ones are predicted better."
         )
     layout = source.layout if source else None
     for name in layout.groups if layout else ():

@@ -86,7 +86,12 @@ def surface(
         own.positions, values, heights, cmap="RdBu_r", vmin=-top, vmax=top, shading="gouraud"
     )
     ax.axhline(reference, color="0.45", linewidth=0.8)
-    ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend="both", label=plain(f"effect against {reference:g}, per {unit}"))
+    ax.figure.colorbar(
+        mesh,
+        cax=ax.inset_axes((1.02, 0, 0.025, 1)),
+        extend="both",
+        label=plain(f"effect against {reference:g}, per {unit}"),
+    )
     ax.set(
         xlabel=plain(along),
         ylabel=plain(own.name),

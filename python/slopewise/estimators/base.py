@@ -351,8 +351,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
             )
             if random := state.design.random:
                 notes.append(
-                    f"this file holds every label of {random.name!r} with its effect, so that the model knows "
-                    "them again: share it only as you would those"
+                    f"this file holds every label of {random.name!r} with its effect, so that the model "
+                    "knows them again: share it only as you would those"
                 )
             for note in notes:
                 warnings.warn(note, stacklevel=3)

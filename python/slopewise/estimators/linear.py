@@ -27,8 +27,8 @@ class LinearEstimator(CheckedEstimator[LinearState]):
     """``term`` may be left out where there is one curve, and ``response`` where there is one slope.
 
     ``response`` is a column of a two-dimensional y, or a class to contrast with ``classes_[0]``. For a curve
-    with ``by=``, ``by`` names a level, and ``versus`` another to take from it. For a nonlinear curve, the slope is
-    F(``value``, t) − F(``reference``, t), and the reference is the mean reading unless it is given.
+    with ``by=``, ``by`` names a level, and ``versus`` another to take from it. For a nonlinear curve, the
+    slope is F(``value``, t) − F(``reference``, t), and the reference is the mean reading unless it is given.
     """
 
     fit_intercept: bool
@@ -184,8 +184,8 @@ class LinearEstimator(CheckedEstimator[LinearState]):
 
         The range defaults to the whole domain. With ``at``, it is the whole readings at those points of the
         grid that are raised, all at once. For covariates, give only ``term``. For a ``Smooth`` it is the
-        change from ``start`` to ``stop``. For a nonlinear curve it is the effect of holding the range at ``value``
-        and not at ``reference``; several values give the cumulative exposure-response curve.
+        change from ``start`` to ``stop``. For a nonlinear curve it is the effect of holding the range at
+        ``value`` and not at ``reference``; several values give the cumulative exposure-response curve.
         """
         if at is not None and (start is not None or stop is not None):
             raise ValueError("give a range or at=, not both")

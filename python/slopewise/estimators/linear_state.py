@@ -22,6 +22,7 @@ from slopewise.inference.outside import Specimens
 from slopewise.inference.results import Results
 from slopewise.inference.sampled import Sampled
 from slopewise.inference.solution import NO_SPECIMENS, Solution
+from slopewise.learners import merging
 from slopewise.learners.buffer import Buffer
 from slopewise.learners.reservoir import spread
 from slopewise.learners.screening import centring_of
@@ -160,7 +161,10 @@ class LinearState:
         return replace(self, stream=stream)
 
     def merged(self, other: Self, threads: int) -> Self:
-        stream, specimens = self.stream.merged(other.stream, threads), self.specimens.merged(other.specimens)
+        stream, specimens = (
+            merging.merged(self.stream, other.stream, threads),
+            self.specimens.merged(other.specimens),
+        )
         return type(self)(stream, self.history, specimens=specimens)._noted(threads)
 
     def _settled(self, threads: int, design: Design | None = None) -> LinearStream:

@@ -16,6 +16,7 @@ from slopewise.estimators.linear_state import CANNOT_GO_ON, LinearState
 from slopewise.estimators.state import Change, Warn, unchanged
 from slopewise.families.base import Family
 from slopewise.inference.results import Results
+from slopewise.learners import merging
 from slopewise.learners.buffer import Buffer
 from slopewise.learners.stream import Stream
 from slopewise.polynomial import solvers
@@ -120,7 +121,7 @@ class PolynomialState:
         if settings != theirs:
             raise ValueError(f"cannot merge models fitted with {settings} and {theirs}")
         solvers.refuse_oversize(settings, self.design.common(other.design), self.seen + other.seen)
-        stream = self.stream.merged(other.stream, threads)
+        stream = merging.merged(self.stream, other.stream, threads)
         return type(self)(stream, self.linear.merged(other.linear, threads))
 
     def _settled(self, threads: int) -> Stream[FoldMoments]:

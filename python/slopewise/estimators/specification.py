@@ -165,8 +165,8 @@ class Specification:
             design.refuse_if_not_plain("KernelStep")
         if design.random and not (design.intercept and self.dependence != "both"):
             raise ValueError(
-                "a Random term needs fit_intercept=True, and cannot go with dependence='both': its levels vary "
-                "about the intercept, and runs of rows would cut across them"
+                "a Random term needs fit_intercept=True, and cannot go with dependence='both': its levels "
+                "vary about the intercept, and runs of rows would cut across them"
             )
         is_chosen = self.n_basis or self.step
         self.check_design(design if is_chosen else design.resized(bases.SIZES[0]), n_responses)

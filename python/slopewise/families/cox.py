@@ -150,7 +150,7 @@ class Cox(Family):
         return list(matrices), tallies, supports
 
     def level_moments(self, rows: Expanded, levels: np.ndarray, n_levels: int) -> np.ndarray:
-        """Levels are taken to inform each other's intercepts too little to matter, as in Therneau's frailties."""
+        """Levels are taken to inform each other's intercepts too little to matter."""
         sets, coefficients, effects = _risk_sets(rows)
         departures = sets.expected[:, None] * sets.departures
         responses = departures @ coefficients + sets.expected * effects + sets.martingales

@@ -27,7 +27,7 @@ def _times(places: np.ndarray) -> np.ndarray:
 @tagged("baseline")
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """The cumulative ``hazards`` of the mean row, at the ``places`` of each stratum's grid where they rise."""
+    """The mean row's cumulative ``hazards``, at the ``places`` of each stratum's grid where they rise."""
 
     strata: list[str | None]
     places: np.ndarray

@@ -240,9 +240,7 @@ class SmoothedFit:
     @cached_property
     def _covariance(self) -> Covariance:
         # A function of time that had many more degrees of freedom would swallow the effects of long lags.
-        weak = self.smoother.undersmooth(
-            self.response, self.penalties, self.fixed, spared=self.local
-        )
+        weak = self.smoother.undersmooth(self.response, self.penalties, self.fixed, spared=self.local)
         return Covariance(self.dependence, weak, self.replicas)
 
     @property

@@ -256,7 +256,7 @@ class Results:
     def contrasts(
         self, output: int, differences: np.ndarray, sources: tuple[Source, Source], level: float
     ) -> Interval:
-        """Of an output's predictor, between the rows of two sources whose features have these ``differences``."""
+        """Of an output's predictor, between two sources' rows, whose features have these differences."""
         response, predictor = self.response_of(output), output % self.family.n_predictors
         place, unseen = (
             among_unknowns(slice(0, self.design.size), predictor, self.design),

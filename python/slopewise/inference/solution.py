@@ -264,4 +264,6 @@ class Solution:
         if not self.statistics.family.is_least_squares:
             with suppress(ValueError):
                 digest = replace(digest, validation=self.results.responses[0].validation.get())
-        return replace(digest, local=self.fits[0].local, heeded=float(np.mean([fit.heeded for fit in self.fits])))
+        return replace(
+            digest, local=self.fits[0].local, heeded=float(np.mean([fit.heeded for fit in self.fits]))
+        )

@@ -19,8 +19,8 @@ class Expansion(NamedTuple):
     """Where a loss is replaced by its quadratic expansion: one point for every ``rows_each`` rows.
 
     A point is the coefficients, the loss's scale, and the effective number of rows. Squared loss needs none.
-    Random intercepts are at their modes there, for this ``ratio`` of the dispersion to their variance. Rows have
-    this mean ``leverage`` through them.
+    Random intercepts are at their modes there, for this ``ratio`` of the dispersion to their variance. Rows
+    have this mean ``leverage`` through them.
     """
 
     points: np.ndarray = np.empty(0)
@@ -73,7 +73,13 @@ class Batch(NamedTuple):
     def _expanded(self) -> Expanded:
         around = self.around
         return Expanded(
-            self.frame, self.centring, around.points, around.rows_each, self.effects, around.leverage, self.threads
+            self.frame,
+            self.centring,
+            around.points,
+            around.rows_each,
+            self.effects,
+            around.leverage,
+            self.threads,
         )
 
     def total(self, family: Family) -> Sums:

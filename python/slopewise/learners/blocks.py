@@ -225,7 +225,7 @@ class Blocks(Learner):
         return self._each(lambda block: block.selected(columns))
 
     def less(self, clusters: np.ndarray, rows: np.ndarray, tally: Tally) -> Self:
-        """Without the cross-products of some rows, of shape (n, n_each, size), that belong to these clusters."""
+        """Without the cross-products of some rows of these clusters, of shape (n, n_each, size)."""
         keys, keyed = self.keys_of(clusters), {}
         for key, block in self.keyed.items():
             own, block = rows[keys == key].reshape(-1, rows.shape[2]), block.at(self.seen, self.halflife)

@@ -14,7 +14,7 @@ def prior_root(n_predictors: int) -> np.ndarray:
 
 
 class LevelSums:
-    """From each level's ``Family.level_moments``, in directions that are independent before and after the rows.
+    """From each level's ``Family.level_moments``, in directions that are independent of each other.
 
     A ``ratio`` is that of the dispersion to the intercepts' variance. A level's estimate is its sum of
     residuals over its weight plus that ratio.
@@ -63,7 +63,7 @@ class LevelSums:
 
     @cached_property
     def by_weight(self) -> tuple[np.ndarray, np.ndarray]:
-        """For classes of levels that weigh about the same: their mean weight, and what they explain unshrunk."""
+        """For classes of levels of like weight: their mean weight, and what they explain unshrunk."""
         has_weight = self.weights.ravel() > 1e-9 * self.weights.max()
         weights = self.weights.ravel()[has_weight]
         rows = self.sums.reshape(self.weights.size, -1)[has_weight] / np.sqrt(weights)[:, None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -25,7 +25,7 @@ from slopewise.learners.sums import Shift, Sums, working_columns, working_map
 @tagged("learner.course")
 @dataclass(frozen=True, eq=False)
 class Course:
-    """A ``Start`` that follows the rows, with their ``matrix`` once the intercepts are absorbed at its ratio."""
+    """A ``Start`` that follows the rows, with their ``matrix`` once the intercepts are absorbed."""
 
     coefficients: np.ndarray
     scale: float
@@ -71,7 +71,9 @@ class Mixed(Learner):
         earlier = left * course.matrix + LevelSums(profile.keys, profile.earlier, 0).explained(course.ratio)
 
         def around(coefficients: np.ndarray) -> Expansion:
-            return Expansion(np.r_[coefficients, course.scale, count], ratio=course.ratio, leverage=course.leverage)
+            return Expansion(
+                np.r_[coefficients, course.scale, count], ratio=course.ratio, leverage=course.leverage
+            )
 
         def expanded(coefficients: np.ndarray) -> Sums:
             sums, levels = profile.expanded(around(coefficients))
@@ -82,11 +84,7 @@ class Mixed(Learner):
         coefficients = minimised(expanded, course.coefficients, course.ridge)
         matrix, effects = expanded(coefficients).matrix, profile.modes[profile.levels]
         frame, responses = batch.frame, batch.frame.response - batch.centring[-1]
-
-        def residuals() -> np.ndarray:
-            fitted = (frame.features - batch.centring[:-1]) @ coefficients + effects[:, 0]
-            return (responses - fitted) / np.sqrt(1 - course.leverage)
-
+        residuals = partial(profile.noise, coefficients, course.leverage)
         scale = family.scale(Progress(responses, frame.weights, residuals, 0.0, course.scale))
         scale = course.scale + (scale - course.scale) * n_rows / count
         added = self._added(batch._replace(around=around(coefficients), effects=effects))
@@ -111,7 +109,9 @@ class Mixed(Learner):
         matrix = self.level_sums.absorbed(self.sums, start.ratio).matrix
         leverage = self.level_sums.leverage(self.sums.tally, start.ratio)
         scale = self.course.scale if self.course else start.scale
-        return replace(self, course=Course(start.coefficients, scale, start.ridge, start.ratio, leverage, matrix))
+        return replace(
+            self, course=Course(start.coefficients, scale, start.ridge, start.ratio, leverage, matrix)
+        )
 
     def merged(self, other: Self) -> Self:
         return replace(
@@ -119,7 +119,7 @@ class Mixed(Learner):
         )
 
     def _changed(self, blocks: Blocks, change: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Self:
-        """``change`` gives the levels' products with the new working rows, from the old and the curvatures."""
+        """``change`` gives the levels' new products, from the old ones and the curvatures."""
         count = self.blocks.family.n_predictors
 
         def of_moments(moments: np.ndarray) -> np.ndarray:
@@ -168,6 +168,6 @@ class Mixed(Learner):
         return LevelSums(self.levels.whole.keys, self.levels.whole.values, self.blocks.seen)
 
     def absorbed(self, ratio: float) -> Blocks:
-        """The blocks of generalised least squares, for this ratio of the dispersion to the intercepts' variance."""
+        """The blocks of generalised least squares, at this ratio of dispersion to variance."""
         levels = self.level_sums
         return self.blocks.less(levels.keys, levels.rows(ratio), levels.tally(self.sums.tally, ratio))

@@ -59,6 +59,18 @@ class Profile:
             if abs(last).max() < SETTLED * unit:
                 break
 
+    def noise(self, coefficients: np.ndarray, leverage: float) -> np.ndarray:
+        """Stands for the residuals that a single predictor would leave, had no row chosen its own intercept.
+
+        Those of small levels are too small, and are crowded on the side that a quantile's loss favours.
+        """
+        frame, centring = self.batch.frame, self.batch.centring
+        fitted = frame.features @ coefficients - centring[:-1] @ coefficients + self.modes[self.levels, 0]
+        residuals = frame.response - centring[-1] - fitted
+        is_mirrored = np.random.default_rng(0).random(len(frame)) < leverage
+        residuals[is_mirrored] = 2 * np.median(residuals) - residuals[is_mirrored]
+        return residuals / np.sqrt(1 - leverage)
+
     def at(self, around: Expansion) -> Batch:
         """The rows, to be expanded there."""
         if around.ratio < np.inf:

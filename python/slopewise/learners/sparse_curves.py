@@ -1,7 +1,7 @@
 """The mean and covariance of curves that have a few noisy readings each, by penalised maximum likelihood.
 
-A curve is its mean, plus a few smooth functions with correlated Gaussian scores, plus noise (James, Hastie and
-Sugar, 2000). The scores' covariance is drawn towards one whose variances fall as a power of their number.
+A curve is its mean, plus a few smooth functions with correlated Gaussian scores, plus noise (James, Hastie
+and Sugar, 2000). The scores' covariance is drawn towards one whose variances fall as a power of their number.
 """
 
 from functools import lru_cache

@@ -12,7 +12,7 @@ from slopewise.data.chunks import Chunk
 from slopewise.data.frame import ModelFrame, Slab, Survey
 from slopewise.learners.buffer import Buffer
 from slopewise.learners.filling import BATCH, Filling, Trial, first_gappy, with_bins
-from slopewise.learners.plan import NEVER, Kept, Phase, Plan, merged_if_both
+from slopewise.learners.plan import NEVER, Kept, Phase, Plan
 from slopewise.learners.shortcut import Ranges, Shortcut
 from slopewise.terms.design import Design
 
@@ -271,10 +271,10 @@ class Stream(Generic[Kept]):
                 return len(rows)
         self._note(chunk, surveys)
         self.seen += len(frame)
-        self._learn_what_is_due(threads, ahead)
+        self.learn_what_is_due(threads, ahead)
         return len(frame)
 
-    def _take(self, frame: ModelFrame, threads: int) -> None:
+    def take(self, frame: ModelFrame, threads: int) -> None:
         """Buffers rows of the present design, and learns what is due."""
         design = self.design
         while len(frame):
@@ -284,9 +284,9 @@ class Stream(Generic[Kept]):
             self.buffer.add(frame[:n_rows])
             self.seen += n_rows
             frame = frame[n_rows:]
-            self._learn_what_is_due(threads, 0)
+            self.learn_what_is_due(threads, 0)
 
-    def _learn_what_is_due(self, threads: int, ahead: int) -> None:
+    def learn_what_is_due(self, threads: int, ahead: int) -> None:
         n_rows = self.buffer.n_rows
         if self.phase == "learning":
             if n_due := n_rows - n_rows % self.plan.tile(self.grouped):
@@ -333,13 +333,13 @@ class Stream(Generic[Kept]):
         def tried(frame: ModelFrame) -> Trial | None:
             trial = self.copy()
             trial.probe = None
-            trial._take(frame, threads)
+            trial.take(frame, threads)
             return self.plan.tried(trial, threads)
 
         self.filling, frame = self.filling.released(
             rows, self.design, (self.seen, self.typical_rows), tried, threads
         )
-        self._take(frame, threads)
+        self.take(frame, threads)
 
     # Checks
 
@@ -399,34 +399,3 @@ class Stream(Generic[Kept]):
             pairs = zip(before.terms, design.terms, strict=True)
             has_moved = design.random or any(old is not new and new.axis for old, new in pairs)
             self.is_adrift |= bool(self.statistics and has_moved)
-
-    @serial_blas
-    def merged(self, other: Self, threads: int) -> Self:
-        """The stream of this one's rows followed by the other's."""
-        for side in self, other:
-            side.refuse_if_closed()
-        if (self.n_responses, self.n_groupings) != (other.n_responses, other.n_groupings):
-            raise ValueError(
-                "cannot merge models that differ in their responses, or in whether they had groups"
-            )
-        self.design.common(other.design)  # refuses models of different things
-        first, second = self.released(threads), other.released(threads)
-        first.probe = second.probe = None
-        self.plan.reconcile(first, second, threads)
-        design = first.design.common(second.design)
-        if first.phase == "choosing" or second.phase == "learning":
-            first.phase = second.phase
-        first.redesign(design)
-        second.redesign(design)
-        first.filling = first.filling.merged(second.filling)
-        if second.statistics:
-            if self.plan.merges_in_order:
-                first.learn(first.buffer.n_rows, threads)
-            first.statistics = merged_if_both(first.statistics, second.statistics)
-            first.seen += second.seen - second.buffer.n_rows
-            first._learn_what_is_due(threads, 0)
-        waiting = second.buffer.frame
-        first._take(
-            waiting if first.design is design else waiting.mapped(design.map_to(first.design)), threads
-        )
-        return first

@@ -127,8 +127,7 @@ class _MixedProblem(_Problem):
         return levels.absorbed(sums, self.ratio)
 
     def residuals(self, coefficients: np.ndarray) -> np.ndarray:
-        effects = self.profile.modes[self.profile.levels, 0]
-        return (super().residuals(coefficients) - effects) / np.sqrt(1 - self.leverage)
+        return self.profile.noise(coefficients, self.leverage)
 
     def _minimised(self, point: np.ndarray, penalty: np.ndarray) -> np.ndarray:
         def expanded(coefficients: np.ndarray) -> Sums:

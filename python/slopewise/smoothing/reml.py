@@ -50,7 +50,7 @@ class Spectra:
         """The tridiagonal forms of rust/core/src/smoothing/ridges.rs, which serve every response."""
         if not self.rank:
             return [np.empty(0)] * len(scales)
-        if new := [scale for scale in scales if scale not in self._known]:
+        if new := [scale for scale in dict.fromkeys(scales) if scale not in self._known]:
             weights = np.array([prior_weights(scale, self.roughness) for scale in new])
             self._known.update(zip(new, _core.ridge_forms(self.root, weights, self.threads), strict=True))
         return [self._known[scale] for scale in scales]
@@ -95,7 +95,9 @@ class Spectra:
         scores[(errors > errors[best] + max(6, count / 10)) & (edf < edf[best])] = np.inf
         return scores, edf
 
-    def best(self, scales: Sequence[LengthScale], response: Response, prices: Sequence[float] = (0.0,)) -> tuple[float, LengthScale]:
+    def best(
+        self, scales: Sequence[LengthScale], response: Response, prices: Sequence[float] = (0.0,)
+    ) -> tuple[float, LengthScale]:
         """λ and the length scale with the best score, once each has paid its price."""
         row, column = _lowest(self._scores(self._forms(scales), response)[0] + np.array(prices)[:, None])
         return float(LAMBDAS[column]), scales[row]

@@ -19,6 +19,7 @@ from slopewise.terms.design import Design
 from slopewise.terms.penalty import Penalties, Penalty, Smoothness
 
 BROAD = Penalty(1e-3)  # lets through every direction that a modest sample could show
+FOOTHOLDS = (0.055, 1.0)  # length scales from which a surface's choice may climb
 RULED_OUT = 0.2  # a weight of the plain penalty, below which bands follow the adapted prior
 ROUNDS = 4  # over the blocks, when there are several
 
@@ -44,7 +45,8 @@ class _Block(NamedTuple):
         if smoothness.n_directions == 1:
             scales = smoothness.near(last.length_scale) if is_near else smoothness.scales
             return Penalty(*spectra.best(scales, response, smoothness.prices(scales)))
-        tried = smoothness.near(last.length_scale)
+        # Where the signal is weak, most pairs score alike, and give the climb no lead.
+        tried = smoothness.near(last.length_scale) + ([] if is_near else smoothness.crossed(FOOTHOLDS))
         while True:
             found = Penalty(*spectra.best(tried, response, smoothness.prices(tried)))
             if not (more := [own for own in smoothness.near(found.length_scale) if own not in tried]):

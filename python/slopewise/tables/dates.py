@@ -9,8 +9,9 @@ import pyarrow as pa
 from slopewise.tables.cells import Dialect, Place
 from slopewise.tables.table import Rows, Table
 
+_MONTH, _MARK = r"[^\W\d]{3,9}", r"[-/., ]+"
 _DATE = re.compile(
-    r"\d{1,4}[-/.]\d{1,2}[-/.]\d|\d{4}-\d\d$|(\d+[-/. ]+)?[^\W\d]{3,9}[-/., ]+\d+[-/., ]+\d|\d+[-/. ]+[^\W\d]{3,9}[-/. ]+\d"
+    rf"\d{{1,4}}[-/.]\d\d?[-/.]\d|\d{{4}}-\d\d$|{_MONTH}{_MARK}\d+{_MARK}\d|\d+{_MARK}{_MONTH}{_MARK}\d"
 )
 
 
@@ -39,8 +40,8 @@ def times_of(labels: pa.Array, name: str, dialect: Dialect, place: Place) -> np.
         key, kind = label_order(database, name, False, dialect.date_format, place, is_measured=True)
         if kind == "text":
             raise ValueError(
-                f"{place(int(firsts[0]))}, column {name!r}: {coded.dictionary[0].as_py()!r} is neither a number nor a "
-                "date; if it is a date, give --date-format"
+                f"{place(int(firsts[0]))}, column {name!r}: {coded.dictionary[0].as_py()!r} is neither "
+                "a number nor a date; if it is a date, give --date-format"
             )
         found = database.sql(f"SELECT {key} FROM labels ORDER BY origin").to_arrow_table().column(0)
     return found.take(coded.indices).to_numpy()

@@ -23,8 +23,9 @@ class Layout:
     ``arranges_keys`` finds those among ``by``, and the ``order`` to sort by. Curves are ``scattered`` if each
     has positions of its own. ``units`` are those of curves' positions, where a header gave them.
 
-    Some covariates are ``smooths``, of which some are ``dates``, and one may be ``random``. The last curves may
-    be ``lags`` of a column, and responses may lie ``ahead``, along the ``time`` of each of some ``sites``.
+    Some covariates are ``smooths``, of which some are ``dates``, and one may be ``random``. The last curves
+    may be ``lags`` of a column, and responses may lie ``ahead``, along the ``time`` of each of some
+    ``sites``.
     """
 
     curves: tuple[str, ...] = ()

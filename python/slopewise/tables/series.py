@@ -81,7 +81,7 @@ def _time(rows: Rows, layout: Layout, dialect: Dialect) -> np.ndarray | None:
 
 
 def _shifted(rows: Rows, layout: Layout, base: Layout, chosen: np.ndarray, others: np.ndarray) -> Rows:
-    """The ``chosen`` rows. For each, ``others`` has the row that lies ahead and then the earlier ones, or -1."""
+    """The ``chosen`` rows. Each one's ``others`` are the row ahead and the earlier ones, or -1."""
 
     def numbers(name: str, places: np.ndarray) -> np.ndarray:
         return np.where(places >= 0, rows.numbers[places, base.slot(name)], np.nan)

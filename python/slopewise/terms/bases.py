@@ -30,7 +30,8 @@ class Local(NamedTuple):
 class DemmlerReinsch(NamedTuple):
     """A basis in which ∫β² is a plain sum of squares and ∫β″² is one weighted by ``roughness``.
 
-    A surface has a row of roughness for each direction. With ``local`` functions, its prior can adapt along the curve.
+    A surface has a row of roughness for each direction. With ``local`` functions, its prior can adapt along
+    the curve.
     """
 
     vectors: np.ndarray

@@ -42,7 +42,8 @@ class Bins:
     """A bin is read if any of its points is. On a fine grid, a gap short of two bins is only interpolated.
 
     ``values`` are those of the basis on the grid, and ``integrals`` take a curve to its features. Only the
-    points from ``first`` up to ``stop`` are in the domain. No others are in a bin, or they would fill its gaps.
+    points from ``first`` up to ``stop`` are in the domain. No others are in a bin, or they would fill its
+    gaps.
     """
 
     values: sparse.csr_array

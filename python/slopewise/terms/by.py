@@ -100,7 +100,10 @@ class ByTerm(Derived[Term]):
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         # A level may have few rows.
-        blocks = [own._replace(smoothness=own.smoothness._replace(has_voids=True)) for own in self.inner.penalty_blocks()]
+        blocks = [
+            own._replace(smoothness=own.smoothness._replace(has_voids=True))
+            for own in self.inner.penalty_blocks()
+        ]
         return [
             block._replace(
                 name=self._title(block.name, level), columns=place * self.inner.size + block.columns
@@ -166,8 +169,8 @@ class ByTerm(Derived[Term]):
             )
         if len(term.levels) * term.inner.resized(SIZES[0]).size > MAX_COEFFICIENTS:
             raise ValueError(
-                f"{factor.name!r} has at least {len(term.levels):,} levels, and a slope for each would pass the limit of "
-                f"{MAX_COEFFICIENTS:,} coefficients: join some, or lower n_basis"
+                f"{factor.name!r} has at least {len(term.levels):,} levels, and a slope for each would "
+                f"pass the limit of {MAX_COEFFICIENTS:,} coefficients: join some, or lower n_basis"
             )
         return term
 

@@ -72,8 +72,8 @@ class Design:
         for term in self.terms:
             if term.refusal:
                 raise ValueError(
-                    f"{whose} cannot choose the penalty that {term.refusal} needs, so it does not take the term "
-                    f"{term.name!r}: use FunctionalRegressor, or SGD with its default steps"
+                    f"{whose} cannot choose the penalty that {term.refusal} needs, so it does not take "
+                    f"the term {term.name!r}: use FunctionalRegressor, or SGD with its default steps"
                 )
 
     @cached_property

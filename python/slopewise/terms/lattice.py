@@ -42,8 +42,8 @@ class Lattice:
     """A "fixed" or "periodic" one cuts the range from ``low`` to ``high`` into ``most`` pieces.
 
     An "open" one has knots at the multiples of a power of two, the least that covers the readings so far in
-    ``most`` pieces. So the knots of any two nest, and they depend on neither the rows' order nor their chunks.
-    The range is kept only as finely as ``finest`` pieces tell it, or a few hundred.
+    ``most`` pieces. So the knots of any two nest, and they depend on neither the rows' order nor their
+    chunks. The range is kept only as finely as ``finest`` pieces tell it, or a few hundred.
     """
 
     most: int

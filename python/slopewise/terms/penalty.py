@@ -12,7 +12,7 @@ from slopewise.base.schema import tagged
 
 # A surface has one along the curve, and one along its values.
 LengthScale: TypeAlias = float | tuple[float, ...]
-USUAL_SCALE = 0.3
+USUAL_SCALE = 0.1
 
 
 @tagged("penalty.prior_part")

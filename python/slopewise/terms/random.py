@@ -23,9 +23,9 @@ from slopewise.terms.scalar import sorted_levels
 class Random:
     """A random intercept for each level of a label, such as a subject. Its variance is chosen by REML.
 
-    The levels are the model's ``groups``, and do not count against the limit on coefficients. A level that the
-    model has not seen is predicted as 0. To know a level again, **a saved model holds every label**, with its
-    effect: use codes, not names.
+    The levels are the model's ``groups``, and do not count against the limit on coefficients. A level that
+    the model has not seen is predicted as 0. To know a level again, **a saved model holds every label**, with
+    its effect: use codes, not names.
 
     Parameters
     ----------

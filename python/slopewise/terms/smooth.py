@@ -25,7 +25,14 @@ MOST_PIECES = SIZES[3] - 3
 N_POSITIONS = 200  # at which f is given, unless it has over a quarter as many splines
 N_TRENDS = 3  # of the smoothest functions, whose effects a test looks at
 STRAY, FEWEST_JUDGED = 2, 32  # times the span of the other dates, among at least so many rows
-_SMOOTHNESS = Smoothness((0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0), (0.2, 0.05), (0.05, 0.2), has_voids=True, may_be_local=True, price=2)
+_SMOOTHNESS = Smoothness(
+    (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0),
+    (0.2, 0.05),
+    (0.05, 0.2),
+    has_voids=True,
+    may_be_local=True,
+    price=3,
+)
 
 
 @tagged("input.smooth")
@@ -33,7 +40,8 @@ _SMOOTHNESS = Smoothness((0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0), (0.2, 0.05), 
 class Smooth:
     """A penalised function of one covariate, such as age or the date. Its smoothness is chosen by REML.
 
-    ``slope`` and ``band`` give the function, less its mean over the training rows. It stays level beyond them.
+    ``slope`` and ``band`` give the function, less its mean over the training rows. It stays level beyond
+    them.
 
     Parameters
     ----------
@@ -174,13 +182,17 @@ class SmoothTerm(Term):
         if high > low and (is_stray := np.maximum(low - days, days - high) > STRAY * (high - low)).any():
             date, first, last = dates.dates_of(np.r_[days[is_stray][0], low, high]).astype("datetime64[D]")
             raise ValueError(
-                f"{self.name!r} is {date} in row {slab.row_number(int(is_stray.argmax()))}, far outside the other "
-                f"rows' {first} to {last}: fix or drop it, or give the Smooth a domain if it is real"
+                f"{self.name!r} is {date} in row {slab.row_number(int(is_stray.argmax()))}, far outside "
+                f"the other rows' {first} to {last}: fix or drop it, or give the Smooth a domain"
             )
 
     def widened(self, source: Source, slab: Slab) -> Self:
         low, high = extremes(values := self._values(source, slab))
-        if self.is_dated and self.lattice.kind == "open" and (low < self.lattice.low or high > self.lattice.high):
+        if (
+            self.is_dated
+            and self.lattice.kind == "open"
+            and (low < self.lattice.low or high > self.lattice.high)
+        ):
             self._refuse_stray(values, slab)
         if self.lattice.kind == "fixed" and (low < self.lattice.low or high > self.lattice.high):
             stray = self.shown(np.array([low if low < self.lattice.low else high]))[0]

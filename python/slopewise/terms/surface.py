@@ -26,7 +26,7 @@ FEW_POINTS = 40  # up to which a curve has the finer one along it, since an effe
 TAIL = 0.025  # of the readings, beyond the low and the high value that are shown
 # Finer than a slope's, since their ratio shares out the smoothing between the two directions.
 _SCALES = 0.01, 0.018, 0.03, 0.055, 0.1, 0.18, 0.3, 0.55, 1.0, 3.0, 10.0
-_SMOOTHNESS = Smoothness(_SCALES, (0.2, 0.05), (0.05, 0.2), n_directions=2, has_voids=True, price=3)
+_SMOOTHNESS = Smoothness(_SCALES, (0.2, 0.05), (0.05, 0.2), n_directions=2, has_voids=True, price=5)
 
 
 @tagged("term.surface")
@@ -89,7 +89,9 @@ class SurfaceTerm(Derived[CurveTerm]):
     def penalty_blocks(self) -> list[PenaltyBlock]:
         along, across = self.inner.basis.demmler_reinsch, self.values.demmler_reinsch
         assert along
-        roughness = np.array(np.meshgrid(along.roughness ** (ORDER / 2), across.roughness, indexing="ij")).reshape(2, -1)
+        roughness = np.array(
+            np.meshgrid(along.roughness ** (ORDER / 2), across.roughness, indexing="ij")
+        ).reshape(2, -1)
         vectors, inverse = np.kron(along.vectors, across.vectors), np.kron(along.inverse, across.inverse)
         basis = DemmlerReinsch(vectors, inverse, roughness)
         return [PenaltyBlock(self.name, np.arange(self.size), basis, _SMOOTHNESS)]
