@@ -74,7 +74,7 @@ class Smoothness(NamedTuple):
     in −2 log likelihood, for each factor of e by which it is short of the usual one.
     """
 
-    scales: tuple[float, ...] = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0)
+    scales: tuple[float, ...] = (0.0, 0.01, 0.03, 0.07, 0.17, 0.5, 3.0)
     of_bands: tuple[float, ...] = (0.3, 0.1)
     of_tests: tuple[float, ...] = (0.1, 0.3)
     n_directions: int = 1
@@ -90,9 +90,9 @@ class Smoothness(NamedTuple):
         return list(scales) if self.n_directions == 1 else list(product(scales, repeat=self.n_directions))
 
     def near(self, scale: LengthScale) -> list[LengthScale]:
-        """This one, and those that are one place from it in one direction."""
+        """The nearest to this one, and those that are one place from it in one direction."""
         own = scale if isinstance(scale, tuple) else (scale,) * self.n_directions
-        places = [self.scales.index(each) for each in own]
+        places = [int(abs(np.subtract(self.scales, each)).argmin()) for each in own]
 
         def distance(other: LengthScale) -> int:
             others = other if isinstance(other, tuple) else (other,)
