@@ -86,11 +86,11 @@ def test_a_stray_word_does_not_turn_a_key_into_text(labels):
 
 def test_curves_with_their_own_positions_are_interpolated():
     random = np.random.default_rng(0)
-    subject = np.repeat(np.arange(40), [2, *[20] * 39])
+    subject = np.repeat(np.arange(40), [11, *[40] * 39])
     age = random.uniform(0, 10, len(subject))
     table = pa.table({"subject": subject, "age": age, "height": subject + 2 * age})
     curves = sw.curves_from_long(table, "subject", "age", "height")
-    assert_allclose(curves.grid, np.linspace(age.min(), age.max(), 20))
+    assert_allclose(curves.grid, np.linspace(age.min(), age.max(), 40))
     expected = np.arange(40)[:, None] + 2 * curves.grid
     for index, row in enumerate(expected):
         ages = age[subject == index]

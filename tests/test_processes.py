@@ -61,7 +61,7 @@ def test_ctrl_c_reaches_into_one_long_call_of_the_core():
     table, order = (np.ones((1, 1003)), np.zeros(1000), 999), np.zeros(100_000, np.uintp)
     done = []
     threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-    arguments = table, ("squared", 0), (np.empty(0), 1), order, np.array([0, len(order)], np.uintp), 1
+    arguments = table, ("squared", 0), (np.empty(0), 1, 0.0), order, np.array([0, len(order)], np.uintp), 1
     with pytest.raises(KeyboardInterrupt):
         done.extend(itertools.starmap(_core.block_moments, [arguments]))
     assert not done

@@ -171,11 +171,14 @@ def test_a_quantile_does_not_pass_through_the_rows_of_small_levels(n_subjects):
 
 
 def test_a_frailty_has_the_variance_that_was_drawn():
-    X, signal, effects = visits(3000, 100, seed=1, noise=0)
-    times = np.random.default_rng(2).exponential(np.exp(-signal))
-    model = sw.FunctionalCoxRegressor(terms=TERMS).fit(X, (times.clip(max=3), times < 3))
-    assert model.variance_ == pytest.approx(effects.var(), rel=0.15)
-    assert np.corrcoef(model.slope("id"), effects)[0, 1] > 0.9
+    ratios = []
+    for seed in range(1, 7):
+        X, signal, effects = visits(3000, 100, seed=seed, noise=0)
+        times = np.random.default_rng(seed + 1).exponential(np.exp(-signal))
+        model = sw.FunctionalCoxRegressor(terms=TERMS).fit(X, (times.clip(max=3), times < 3))
+        assert np.corrcoef(model.slope("id"), effects)[0, 1] > 0.9
+        ratios.append(model.variance_ / effects.var())
+    assert np.mean(ratios) == pytest.approx(1, rel=0.08)
 
 
 def test_known_patients_are_predicted_as_well_as_by_pfr(real_data):

@@ -23,6 +23,7 @@ from intruder import n_found, numbers_in
 from models.make import RECIPES, resumed, rows
 from sklearn.base import clone
 from slopewise.base import archive
+from slopewise.terms.penalty import Smoothness
 from support import HOURS, assert_close, days
 from test_cli import run
 
@@ -156,7 +157,7 @@ def test_stored_models_of_every_format_still_open_and_resume(path):
 
 
 @stored
-def test_a_stored_model_keeps_its_rows_and_its_sums(path, tmp_path):
+def test_a_stored_model_keeps_its_rows_and_its_sums(path, tmp_path, monkeypatch):
     model, (template, X, y, extra) = sw.load(path), RECIPES[path.stem]
     model.save(tmp_path / "model", keep_rows=True)
     assert model.n_rows_ == len(y)
@@ -164,7 +165,9 @@ def test_a_stored_model_keeps_its_rows_and_its_sums(path, tmp_path):
         responses = y[~np.isnan(y)]
         assert n_found(responses, numbers_in(tmp_path / "model")) == n_found(responses, numbers_in(path)) > 0
     if hasattr(template, "band") and not isinstance(getattr(template, "loss", None), sw.Quantile):
-        # Sums do not depend on how they are later smoothed. A quantile's depend on the kernel's width.
+        # Sums are expanded about the warm-up's fit, whose length scale was one of those then on offer.
+        # A quantile's depend on the kernel's width too.
+        monkeypatch.setattr(Smoothness, "scales", (0.0, 0.01, 0.03, 0.1, 0.3, 1.0, 10.0))
         fresh = clone(template).fit(X, y, **extra)
         for ours, theirs in zip(*(total_sums(own) for own in (model, fresh)), strict=True):
             assert_close(ours, theirs, 1e-9)

@@ -188,9 +188,8 @@ class SmoothedFit:
         curvature = 1.0 if self.sums.family.has_link else tally.curvature / tally.weight
         edf, n_free = self.smoother.edf(self.penalties), len(self.smoother.free)
         dispersion = self.dependence.dispersion(self.estimate, n_free + sum(edf.values()))
-        return Goodness(
-            edf, n_free, r_squared, curvature, dispersion * self.dependence.n_rows / tally.curvature
-        )
+        information = tally.curvature or tally.weight  # format 1 kept no curvature under a logistic loss
+        return Goodness(edf, n_free, r_squared, curvature, dispersion * self.dependence.n_rows / information)
 
     @cached_property
     def noise_scale(self) -> float:

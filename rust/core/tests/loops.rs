@@ -185,17 +185,17 @@ proptest! {
         table.column_mut(LEADING + 3).mapv_inplace(|value| ((value + 0.5) * classes).floor() + f64::from(which == 3));
         let order: Vec<usize> = (0..40).collect();
         let evaluate = |at: &Array1<f64>, scale: f64| {
-            let point: Vec<f64> = at.iter().copied().chain([scale, 1e12]).collect();
+            let point: Vec<f64> = at.iter().copied().chain([scale, 1e22]).collect();
             let moments::Block { matrix, tally, .. } = moments::block_moments(rows(&table, &[0.0; 4]), Expander::at(loss, &point), &order, &[0, 40], false, 1).unwrap().remove(0);
             let sums = Array2::from_shape_vec((size + 1, size + 1), matrix).unwrap();
             let hessian = sums.slice(s![..size, ..size]).to_owned();
             (tally.loss, hessian.dot(at) - sums.slice(s![..size, size]), hessian)
         };
         let (at, direction) = (noise(!seed, (1, size)).row(0).to_owned(), noise(seed / 2, (1, size)).row(0).to_owned());
-        let [below, here, above] = [-1e-6, 0.0, 1e-6].map(|length| evaluate(&(&at + length * &direction), if which == 2 { 2000.0 } else { 0.4 }));
+        let [below, here, above] = [-1e-6, 0.0, 1e-6].map(|length| evaluate(&(&at + length * &direction), if which == 2 { 2e7 } else { 0.4 }));
         assert_close(&[(above.0 - below.0) / 2e-6], &[here.1.dot(&direction)]);
         // A quantile's curvature is that of a kernel twice as wide as its gradient's.
-        let hessian = if which == 2 { evaluate(&at, 1000.0).2 } else { here.2 };
+        let hessian = if which == 2 { evaluate(&at, 1e7).2 } else { here.2 };
         assert_close(&((above.1 - below.1) / 2e-6), &hessian.dot(&direction));
     }
 
