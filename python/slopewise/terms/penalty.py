@@ -74,7 +74,7 @@ class Smoothness(NamedTuple):
     in −2 log likelihood, for each factor of e by which it is short of the usual one.
     """
 
-    scales: tuple[float, ...] = (0.0, 0.01, 0.03, 0.07, 0.17, 0.5, 3.0)
+    scales: tuple[float, ...] = (0.0, 0.01, 0.03, 0.07, 0.17, 1.0, 10.0)
     of_bands: tuple[float, ...] = (0.3, 0.1)
     of_tests: tuple[float, ...] = (0.1, 0.3)
     n_directions: int = 1
