@@ -111,6 +111,18 @@ def test_a_shared_season_and_trend_are_not_taken_for_a_slope():
     assert sum(rejections) <= 2
 
 
+@pytest.mark.parametrize("in_order", [True, False])
+def test_nor_are_many_seasons_that_are_faint_beside_the_noise(in_order):
+    p_values = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        day = np.arange(5000) if in_order else rng.permutation(5000)
+        season = np.sin(day / 58.1)
+        X, y = np.c_[days(5000, rng)[0] + season[:, None], day], rng.normal(0.3 * season)
+        p_values.append(sw.FunctionalRegressor(terms=TERMS).fit(X, y).test("x").p_value)
+    assert np.median(p_values) > 0.05
+
+
 def test_dates_are_the_same_however_they_are_held():
     X, y, _ = seasonal(400)
     dates = pd.date_range("2020-02-27", periods=400)

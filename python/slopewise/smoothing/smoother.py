@@ -21,6 +21,7 @@ from slopewise.terms.penalty import Penalties, Penalty, Smoothness
 BROAD = Penalty(1e-3)  # lets through every direction that a modest sample could show
 FOOTHOLDS = (0.055, 1.0)  # length scales from which a surface's choice may climb
 RULED_OUT = 0.2  # a weight of the plain penalty, below which bands follow the adapted prior
+STIFF = Penalty(1e3)  # lets through next to nothing
 ROUNDS = 4  # over the blocks, when there are several
 
 
@@ -38,6 +39,11 @@ class _Block(NamedTuple):
             return np.diag(strength * prior_weights(penalty.length_scale, self.basis.roughness))
         inverse = linalg.lapack.dtrtri(adaptive.prior_root(penalty.prior, self.basis), lower=True)[0]
         return strength * inverse.T @ inverse
+
+    def has_short_waves(self, penalty: Penalty) -> bool:
+        """Whether it is a smooth whose length scale is under those of bands."""
+        smoothness = self.smoothness
+        return smoothness.may_be_local and bool(np.max(penalty.length_scale) < min(smoothness.of_bands))
 
     def best(self, spectra: Spectra, response: Response, last: Penalty, is_near: bool) -> Penalty:
         """A surface has too many pairs of length scales to try, so its choice climbs from the ``last``."""
@@ -281,9 +287,25 @@ class Smoother:
             scales = smoothness.crossed(smoothness.of_bands if wary else smoothness.of_tests)
             if name in spared:
                 scales = [best[name].length_scale]
+            elif self.blocks[name].has_short_waves(best[name]):
+                scales.append(best[name].length_scale)  # at the others, they would seem to be noise
             weak[name] = Penalty(
                 *spectra.undersmoothed(scales, alone, wary, 1 if name in spared else UNDERSMOOTH)
             )
+        return weak | self._masked_waves(response, best, fixed)
+
+    def _masked_waves(self, response: Response, best: Penalties, fixed: Penalties) -> Penalties:
+        """Weak penalties for the smooths that show short waves only if the curves are left out.
+
+        REML may give a faint season to a curve that shares it, which is cheaper. Inference must not.
+        """
+        curves = {name: STIFF for name, own in self.blocks.items() if not own.smoothness.may_be_local}
+        known = {name: own for name, own in best.items() if self.blocks[name].has_short_waves(own)}
+        weak, settled = {}, known | fixed | curves
+        for name, spectra, alone in self._each_alone(response, best | settled, settled) if curves else ():
+            own = self.blocks[name].best(spectra, alone, best[name], is_near=False)
+            if self.blocks[name].has_short_waves(own):
+                weak[name] = replace(own, strength=UNDERSMOOTH * own.strength)
         return weak
 
     def solve(self, cross: np.ndarray, penalties: Penalties) -> np.ndarray:
