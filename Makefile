@@ -36,7 +36,7 @@ bench: .venv/bench.done build
 
 studies: .venv/bench.done build
 	$(SCRIPT) benches/calibration.py $(if $(DATA),--data $(DATA))
-	for study in dependence gaps convergence intervals validation; do \
+	for study in dependence gaps convergence intervals validation terms sparse_curves; do \
 	  $(SCRIPT) benches/$$study.py $(if $(DATA),--data $(DATA)) || exit; done
 	$(SCRIPT) benches/resuming.py
 	$(if $(DATA),$(SCRIPT) benches/accuracy.py $(DATA))

@@ -167,6 +167,13 @@ def test_standard_input_may_be_gzipped(table):
     assert piped.replace("standard input", "a.csv") == run("fit a.csv --response fat").stdout
 
 
+def test_the_report_is_written_though_nobody_reads_the_summary(table):
+    command = "from slopewise.cli import main; main('fit a.csv --response fat --report a.html'.split())"
+    with subprocess.Popen([sys.executable, "-c", command], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "fat from nir" in Path("a.html").read_text(encoding="utf-8")
+
+
 def test_unusable_rows_are_counted_by_reason_and_predicted_as_empty_lines(table):
     table.loc[[0, 1], "fat"] = np.nan
     table.loc[2, POINTS[5:]] = np.nan

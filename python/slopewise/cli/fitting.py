@@ -108,12 +108,14 @@ def _suspects(model: FunctionalEstimator, sample: Examples) -> Iterator[str]:
 
 
 def _conclude(model: FunctionalEstimator, sample: Examples, saved: Path | None, settings: Settings) -> None:
-    click.echo(f"{model.summary(settings['level'])}\n")
-    click.echo("\n".join([*model.source_.account(), *_suspects(model, sample)]))
-    if saved:
-        click.echo(f"Saved the model to {saved}.")
-    if settings["report"]:
-        save_report(model, settings["report"], settings["level"], sample, training=True)
+    try:
+        click.echo(f"{model.summary(settings['level'])}\n")
+        click.echo("\n".join([*model.source_.account(), *_suspects(model, sample)]))
+        if saved:
+            click.echo(f"Saved the model to {saved}.")
+    finally:  # the output may have been piped into `head`
+        if settings["report"]:
+            save_report(model, settings["report"], settings["level"], sample, training=True)
 
 
 def _record_files(source: Provenance, inputs: Inputs, reread: bool) -> None:
