@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import slopewise as sw
+import terms
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import BSpline
@@ -99,6 +100,13 @@ def test_one_pass_over_large_counts_agrees_with_the_exact_fit():
     band = exact.band(term="z")
     assert (abs(stream.slope("z") - band.estimate) / (band.upper - band.lower)).mean() < 0.05
     assert "given up" not in stream.summary().facts
+
+
+def test_one_pass_at_a_quantile_goes_on_where_its_steps_creep():
+    rng = np.random.default_rng([7, 11])
+    for size in 1, 0:
+        sample, _, model = terms.fitted(terms.seasons, "quantile", 5000, size, False, rng)
+        assert terms.own_risk(model, sample) < 0.02
 
 
 def test_a_shared_season_and_trend_are_not_taken_for_a_slope():

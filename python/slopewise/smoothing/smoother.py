@@ -41,9 +41,9 @@ class _Block(NamedTuple):
         return strength * inverse.T @ inverse
 
     def has_short_waves(self, penalty: Penalty) -> bool:
-        """Whether it is a smooth whose length scale is under those of bands."""
+        """Whether it is a smooth whose length scale is far under those of bands."""
         smoothness = self.smoothness
-        return smoothness.may_be_local and bool(np.max(penalty.length_scale) < min(smoothness.of_bands))
+        return smoothness.may_be_local and bool(np.max(penalty.length_scale) < min(smoothness.of_bands) / 2)
 
     def best(self, spectra: Spectra, response: Response, last: Penalty, is_near: bool) -> Penalty:
         """A surface has too many pairs of length scales to try, so its choice climbs from the ``last``."""
@@ -300,9 +300,15 @@ class Smoother:
         REML may give a faint season to a curve that shares it, which is cheaper. Inference must not.
         """
         curves = {name: STIFF for name, own in self.blocks.items() if not own.smoothness.may_be_local}
+        if not curves:
+            return {}
         known = {name: own for name, own in best.items() if self.blocks[name].has_short_waves(own)}
         weak, settled = {}, known | fixed | curves
-        for name, spectra, alone in self._each_alone(response, best | settled, settled) if curves else ():
+        totals = {name: alone.total for name, _, alone in self._each_alone(response, best, settled)}
+        for name, spectra, alone in self._each_alone(response, best | curves, settled):
+            if alone.known_dispersion:  # what the curves explained is noise now
+                added = max(alone.total - totals[name], 0) / alone.n_rows
+                alone = alone._replace(known_dispersion=alone.known_dispersion + added)
             own = self.blocks[name].best(spectra, alone, best[name], is_near=False)
             if self.blocks[name].has_short_waves(own):
                 weak[name] = replace(own, strength=UNDERSMOOTH * own.strength)

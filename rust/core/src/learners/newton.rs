@@ -183,7 +183,9 @@ impl State<'_> {
             let matrix: Vec<f64> = settings.ridge.iter().enumerate().map(|(k, own)| own + entry(k)).collect();
             let linear: Vec<f64> = (0..unknowns).map(|j| sums[(unknowns, j)]).collect();
             let prior = Quadratic { matrix: &matrix, linear: &linear };
-            if !minimise(rows, loss, &mut around, &prior, (500, 1e-6), threads)? {
+            let converged = minimise(rows, loss, &mut around, &prior, (500, 1e-6), threads)?;
+            // A robust loss is all but flat between its rows. Steps may creep there, but cannot run away.
+            if !converged && !matches!(loss, Loss::Quantile { .. } | Loss::Huber) {
                 return Err(Error::Unstable);
             }
             tile = Tile::expand(rows, tile.first, settings, &around, threads);
