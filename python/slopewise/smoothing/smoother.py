@@ -310,7 +310,11 @@ class Smoother:
                 added = max(alone.total - totals[name], 0) / alone.n_rows
                 alone = alone._replace(known_dispersion=alone.known_dispersion + added)
             own = self.blocks[name].best(spectra, alone, best[name], is_near=False)
-            if self.blocks[name].has_short_waves(own):
+            if not self.blocks[name].has_short_waves(own):
+                continue
+            if (
+                self.edf(best)[name] < self.edf(best | {name: own})[name] / 2
+            ):  # or else it has the waves already
                 weak[name] = replace(own, strength=UNDERSMOOTH * own.strength)
         return weak
 
