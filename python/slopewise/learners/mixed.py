@@ -51,16 +51,17 @@ class Mixed(Learner):
     def _added(self, batch: Batch) -> Self:
         blocks = self.blocks
         keys, levels = np.unique(batch.frame.clusters, return_inverse=True)
-        aged = batch._replace(frame=faded(batch.frame, blocks.halflife))
-        page = Page(keys, aged.level_sums(blocks.family, levels, len(keys)))
+        page = Page(keys, self._aged(batch).level_sums(blocks.family, levels, len(keys)))
         return replace(self, blocks=blocks.updated(batch), levels=self._earlier(batch).added(page))
+
+    def _aged(self, batch: Batch) -> Batch:
+        return batch._replace(frame=faded(batch.frame, self.blocks.halflife))
 
     def _earlier(self, batch: Batch) -> Ledger:
         return self.levels.discounted(forgetting_factor(self.blocks.halflife, len(batch.frame)))
 
     def _profile(self, batch: Batch) -> Profile:
-        aged = batch._replace(frame=faded(batch.frame, self.blocks.halflife))
-        return Profile(aged, self.blocks.family, self._earlier(batch))
+        return Profile(self._aged(batch), self.blocks.family, self._earlier(batch))
 
     def _stepped(self, batch: Batch) -> Self:
         course, profile, family = self.course, self._profile(batch), self.blocks.family

@@ -38,11 +38,14 @@ class Profile:
         pulls = self.earlier[..., :-count] @ np.r_[-around.points[:-2], 1]
         return pulls, self.earlier[..., -count:] + around.ratio * self.precision
 
+    def _fixed(self, coefficients: np.ndarray) -> np.ndarray:
+        """The rows' predictors, but for their intercepts."""
+        return self.batch.frame.features @ coefficients - self.batch.centring[:-1] @ coefficients
+
     def _climb(self, around: Expansion) -> None:
         """Newton's steps for each level, within a reach that halves whenever one turns back."""
-        batch, (pulls, stiffness) = self.batch, self._prior(around)
-        coefficients = around.points[:-2].reshape(self.family.n_predictors, -1).T
-        fixed = batch.frame.features @ coefficients - batch.centring[:-1] @ coefficients
+        pulls, stiffness = self._prior(around)
+        fixed = self._fixed(around.points[:-2].reshape(self.family.n_predictors, -1).T)
         unit = REACH * (1 if self.family.has_link else around.points[-2])
         reach, last = np.full(len(self.keys), unit), np.zeros_like(self.modes)
         for _ in range(STEPS):
@@ -65,7 +68,7 @@ class Profile:
         Those of small levels are too small, and are crowded on the side that a quantile's loss favours.
         """
         frame, centring = self.batch.frame, self.batch.centring
-        fitted = frame.features @ coefficients - centring[:-1] @ coefficients + self.modes[self.levels, 0]
+        fitted = self._fixed(coefficients) + self.modes[self.levels, 0]
         residuals = frame.response - centring[-1] - fitted
         is_mirrored = np.random.default_rng(0).random(len(frame)) < leverage
         residuals[is_mirrored] = 2 * np.median(residuals) - residuals[is_mirrored]

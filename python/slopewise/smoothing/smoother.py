@@ -312,9 +312,8 @@ class Smoother:
             own = self.blocks[name].best(spectra, alone, best[name], is_near=False)
             if not self.blocks[name].has_short_waves(own):
                 continue
-            if (
-                self.edf(best)[name] < self.edf(best | {name: own})[name] / 2
-            ):  # or else it has the waves already
+            has_missed_them = self.edf(best)[name] < self.edf(best | {name: own})[name] / 2
+            if has_missed_them:
                 weak[name] = replace(own, strength=UNDERSMOOTH * own.strength)
         return weak
 
