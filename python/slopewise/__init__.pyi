@@ -10,6 +10,7 @@ from .estimators.exact import FunctionalClassifier as FunctionalClassifier
 from .estimators.exact import FunctionalRegressor as FunctionalRegressor
 from .estimators.files import load as load
 from .estimators.polynomial import FunctionalPolynomialRegressor as FunctionalPolynomialRegressor
+from .estimators.response import FunctionalResponseRegressor as FunctionalResponseRegressor
 from .estimators.sgd import FunctionalSGDClassifier as FunctionalSGDClassifier
 from .estimators.sgd import FunctionalSGDRegressor as FunctionalSGDRegressor
 from .families.quantile import Quantile as Quantile

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from slopewise.estimators.exact import FunctionalRegressor
 from slopewise.estimators.polynomial import FunctionalPolynomialRegressor
+from slopewise.estimators.response import FunctionalResponseRegressor
 
 try:
     import dask
@@ -18,7 +19,7 @@ except ImportError as error:
 
 FAN_IN = 4
 
-Model = TypeVar("Model", FunctionalRegressor, FunctionalPolynomialRegressor)
+Model = TypeVar("Model", FunctionalRegressor, FunctionalPolynomialRegressor, FunctionalResponseRegressor)
 
 
 def _partitions(X: Any, others: list[Any]) -> list[list[Delayed | None]]:

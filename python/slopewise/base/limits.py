@@ -15,6 +15,7 @@ MAX_MAGNITUDE = 1e100
 FEWEST_SAVED_ROWS = 10  # that a model file ever sums apart from the others
 MAX_COVARIANCE = 10_000  # points
 SCATTER = ("auto", "none", "snv", "msc")
+REACHES = ("all", "past", "now")
 GAPS = ("auto", "model", "interpolate", "zero", "rescale")
 
 _Option = TypeVar("_Option")

@@ -90,6 +90,7 @@ def fit(**settings: Any) -> None:
           --by year,month,day,station --along hour --report air.html
       slopewise fit chicago.csv --response deaths --loss poisson --lags temp 21 --nonlinear temp \\
           --smooth date --covariate weekday
+      slopewise fit gait.csv --response force --covariate speed --random subject --report gait.html
       slopewise fit visits.csv --response followed --event died --curve bilirubin --by id --along day
     """
     from slopewise.cli import fitting
@@ -132,6 +133,9 @@ def update(**settings: Any) -> None:
 @options.level
 @click.option("--mean", is_flag=True, help="Give the interval for the mean response, not for a new one.")
 @click.option(
+    "--simultaneous", is_flag=True, help="A curve as the response: give bands that hold all along it."
+)
+@click.option(
     "--at",
     "times",
     type=click.FloatRange(0),
@@ -145,6 +149,7 @@ def predict(**settings: Any) -> None:
 
     There is one line for every curve, empty where it cannot be predicted. Curves from a long table are
     named by their --by columns. The column novel is 1 for a curve unlike the training data, and else 0.
+    A response that is a curve has the columns prediction_, lower_ and upper_ for each of its positions.
 
     \b
     Example:

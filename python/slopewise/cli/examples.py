@@ -99,20 +99,22 @@ class Examples:
     def X(self) -> np.ndarray | pa.Table:
         """The curves and then the covariates: an array, unless some covariates are categories."""
         layout = self.layout
-        points = layout.n_points
+        first, points = layout.n_points - layout.inputs.n_points, layout.n_points
         if not any(map(layout.is_text, layout.covariates)):
-            return self.numbers[:, : points + len(layout.covariates)]
+            return self.numbers[:, first : points + len(layout.covariates)]
         names = [
             f"{curve}_{position:.15g}"
-            for curve, grid in zip(layout.curves, layout.grids, strict=True)
+            for curve, grid in zip(layout.inputs.curves, layout.inputs.grids, strict=True)
             for position in grid
         ]
-        columns = [*self.numbers.T[:points], *map(self.column, layout.covariates)]
+        columns = [*self.numbers.T[first:points], *map(self.column, layout.covariates)]
         return pa.table(columns, names=[*names, *layout.covariates])
 
     @property
     def y(self) -> np.ndarray | Lifetimes:
-        """Shape (n,) for one response, and (n, responses) for several."""
+        """Shape (n,) for one response, and (n, responses) for several or for a curve."""
+        if self.layout.response_is_curve:
+            return self.numbers[:, self.layout.spans[0]]
         columns = [self.column(name) for name in self.layout.responses]
         if event := self.layout.event:
             return Lifetimes(columns[0], self.labels[event], self.strata)
@@ -174,7 +176,7 @@ def faults(
             return rows.text[name].is_null().to_numpy(zero_copy_only=False)
         return np.isnan(numbers[:, layout.slot(name)])
 
-    if layout.responses:
+    if layout.plain_responses:
         yield f"no {' or '.join(layout.responses)}", np.array([*map(missing, layout.responses)]).all(axis=0)
     if not validity.are_usable(numbers):
         for name, span in zip(layout.curves, layout.spans, strict=True):

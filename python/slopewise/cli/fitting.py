@@ -94,8 +94,7 @@ def update(settings: Settings) -> None:
 
 def _suspects(model: FunctionalEstimator, sample: Examples) -> Iterator[str]:
     """A sentence on each response that some curves have further off than chance would have any."""
-    assert isinstance(model, CheckedEstimator)
-    if sample.layout.event:
+    if sample.layout.event or not isinstance(model, CheckedEstimator):
         return
     extras = (sample.extras.get(name) for name in ("sample_weight", "groups", "exposure"))
     with suppress(ValueError):  # too few rows to judge

@@ -8,7 +8,7 @@ import slopewise as sw
 from slopewise.cli.inputs import Settings
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.tables.layout import Layout
-from slopewise.tables.names import listing
+from slopewise.tables.names import fold, listing
 from slopewise.tables.table import Table
 from slopewise.terms.base import Input
 
@@ -37,7 +37,7 @@ def requested_layout(settings: Settings) -> Layout:
     for option, needed in _NEEDS.items():
         if settings[option] and settings[needed] in (None, ()):
             raise click.UsageError(f"--{option.replace('_', '-')} needs --{needed}")
-    if settings["by"] and not settings["curves"]:
+    if settings["by"] and not any(settings[name] for name in ("curves", "covariates", "smooths", "random")):
         raise click.UsageError("a long table needs --curve, to name the column of readings")
     if settings["quantile"] is not None and settings["loss"] not in (None, "quantile"):
         raise click.UsageError(f"--quantile does not go with --loss {settings['loss']}")
@@ -61,7 +61,11 @@ def requested_layout(settings: Settings) -> Layout:
     roles["lags"] = dict(settings["lags"])
     are_related = not settings["independent"]
     groups = (*settings["ids"], *series.get("sites", ())) * are_related
-    return Layout(**roles, implied_groups=groups, arranges_keys=are_related).with_lags(roles["curves"], ())
+    layout = Layout(**roles, implied_groups=groups, arranges_keys=are_related).with_lags(roles["curves"], ())
+    is_named_as_curve = not layout.ahead and {*map(fold, layout.responses)} & {*map(fold, roles["curves"])}
+    if is_named_as_curve or settings["reach"] or (layout.by and not layout.curves):
+        return layout.with_curve_as_response()
+    return layout
 
 
 def clustered_one_way(settings: Settings, layout: Layout, first: Table) -> Layout:
@@ -98,8 +102,16 @@ def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
     if settings["classes"] and not (classify and kind == "sgd"):
         raise click.UsageError("--classes is for classification with --estimator sgd")
     prefix = {"exact": "Functional", "sgd": "FunctionalSGD", "polynomial": "FunctionalPolynomial"}[kind]
-    prefix += "Cox" * bool(layout.event)
-    model = getattr(sw, prefix + ("Classifier" if classify else "Regressor"))(terms=_terms(settings, layout))
+    if layout.response_is_curve and (kind != "exact" or classify or layout.event or layout.total):
+        raise click.UsageError(
+            "a curve as the response needs numbers and --estimator exact, and no --event or --total"
+        )
+    prefix += "Cox" * bool(layout.event) + "Response" * layout.response_is_curve
+    model = getattr(sw, prefix + ("Classifier" if classify else "Regressor"))(
+        terms=_terms(settings, layout.inputs)
+    )
+    if layout.response_is_curve:
+        model.set_params(response_grid=layout.grids[0], response_periodic=settings["periodic"])
 
     loss = settings["loss"] if settings["loss"] not in ("squared", "logistic") else None
     if loss == "quantile" or settings["quantile"] is not None:
@@ -122,9 +134,9 @@ def build_estimator(settings: Settings, layout: Layout) -> FunctionalEstimator:
     for option, (parameter, value) in given.items():
         if value is not None:
             if parameter not in known:
-                raise click.UsageError(
-                    f"{option} does not apply to {'--event' if layout.event else f'--estimator {kind}'}"
-                )
+                whose = "--event" if layout.event else f"--estimator {kind}"
+                whose = "a curve as the response" if layout.response_is_curve else whose
+                raise click.UsageError(f"{option} does not apply to {whose}")
             model.set_params(**{parameter: value})
     if layout.implied_groups and "dependence" in known and decay is None:
         model.set_params(dependence="both")
@@ -151,8 +163,8 @@ def _terms(settings: Settings, layout: Layout) -> list[Input]:
         "gaps": settings["gaps"] or ("model" if layout.scattered else "auto"),
     }
     columns = {name: column for column, name in enumerate(layout.covariates, start=layout.n_points)}
-    factors, periods = dict(settings["slope_by"]), dict(settings["periods"])
-    if stray := [name for name in (*settings["nonlinear"], *factors) if name not in layout.curves]:
+    factors, periods, reaches = (dict(settings[name]) for name in ("slope_by", "periods", "reach"))
+    if stray := [name for name in (*settings["nonlinear"], *factors, *reaches) if name not in layout.curves]:
         raise click.UsageError(f"{stray[0]!r} is not a curve; the curves are {listing(layout.curves)}")
     terms: list[Input] = [
         sw.Curve(
@@ -161,6 +173,7 @@ def _terms(settings: Settings, layout: Layout) -> list[Input]:
             grid=grid,
             nonlinear=name in settings["nonlinear"],
             by=columns.get(factors.get(name, "")),
+            reach=reaches.get(name, "all"),
             **(shape if name not in layout.lags or len(layout.lags) == len(layout.curves) else {}),
         )
         for name, span, grid in zip(layout.curves, layout.spans, layout.grids, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from slopewise.base.limits import GAPS, MAX_POINTS, SCATTER
+from slopewise.base.limits import GAPS, MAX_POINTS, REACHES, SCATTER
 
 Handler = Callable[..., None]
 Decorator = Callable[[Handler], Handler]
@@ -90,7 +90,12 @@ reread = click.option("--reread", **_flag("Accept a file whose rows the model ha
 columns = _section(
     "Columns",
     {
-        "--response responses": _column("What to predict. Repeat for several.", multiple=True, required=True),
+        "--response responses": _column(
+            "What to predict: a column, or a whole curve. In a long table, name such a curve in --curve "
+            "too. Repeat for several columns.",
+            multiple=True,
+            required=True,
+        ),
         "--curve curves": dict(
             metavar="NAME",
             multiple=True,
@@ -187,6 +192,12 @@ curves = _section(
             metavar="CURVE COLUMN",
             multiple=True,
             help="Give this curve a slope for each label of the column.",
+        ),
+        "--reach": dict(
+            type=(str, click.Choice(REACHES)),
+            metavar="CURVE [all|past|now]",
+            multiple=True,
+            help="Where the response is a curve: what of this curve acts on it at each position.",
         ),
         "--gaps": dict(
             type=click.Choice(GAPS),

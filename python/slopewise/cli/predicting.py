@@ -18,6 +18,7 @@ from slopewise.cli.inputs import Settings, load_with_source, open_inputs
 from slopewise.cli.outputs import check_outputs
 from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.cox import FunctionalCoxRegressor
+from slopewise.estimators.response import FunctionalResponseRegressor
 from slopewise.tables.provenance import omissions
 from slopewise.tables.reader import Remarks, read_curves
 
@@ -28,20 +29,28 @@ _PLAIN_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 def predict(settings: Settings) -> None:
     """Writes one line for every curve of the files."""
     (model, _), source = load_with_source(settings["model"])
-    assert isinstance(model, CheckedEstimator)
     output = settings["output"]
     if settings["times"] and not source.layout.event:
         raise click.UsageError("--at is for a model that was fitted with --event")
-    predictor = _Predictor(
-        model, source.layout.responses, settings["level"], settings["mean"], settings["times"]
-    )
+    predictor: _Predictor | _CurvePredictor
+    if isinstance(model, FunctionalResponseRegressor):
+        predictor = _CurvePredictor(model, settings)
+    elif settings["simultaneous"]:
+        raise click.UsageError("--simultaneous is for a model whose response is a curve")
+    else:
+        assert isinstance(model, CheckedEstimator)
+        predictor = _Predictor(
+            model, source.layout.responses, settings["level"], settings["mean"], settings["times"]
+        )
     layout = source.layout.for_prediction(settings["ids"])
     source.layout = layout = replace(layout, strata=source.layout.strata if settings["times"] else None)
-    carried = list(dict.fromkeys([*layout.by, *layout.time, *layout.sites, *layout.ids]))
     remarks = Remarks()
     # A progress bar would tear lines that go to the same terminal.
     with open_inputs(settings, source, quiet=not output and sys.stdout.isatty()) as inputs:
         check_outputs([output], [settings["model"], *inputs.paths], tables=True)
+        if layout.along and not layout.curves and not inputs.first.header.has(layout.along):
+            layout = replace(layout, by=(), along=None)  # covariates alone need only a row for each curve
+        carried = list(dict.fromkeys([*layout.by, *layout.time, *layout.sites, *layout.ids]))
         with (
             read_curves(inputs, layout, remarks) as (_, curves),
             replace_atomically(output) if output else nullcontext(sys.stdout.buffer) as file,
@@ -132,6 +141,27 @@ class _Predictor:
             *chances.T,
             self._novel(examples, remarks),
         ]
+
+
+class _CurvePredictor:
+    """As ``_Predictor``, for a curve as the response."""
+
+    n_novel = n_judged = 0
+
+    def __init__(self, model: FunctionalResponseRegressor, settings: Settings) -> None:
+        self._model = model
+        self._asked = settings["level"], settings["simultaneous"], "mean" if settings["mean"] else "response"
+        parts = "prediction", "lower", "upper"
+        self.names = [f"{part}_{position:.15g}" for part in parts for position in model.response_grid_]
+
+    def columns(self, examples: Examples, remarks: Remarks) -> list[np.ndarray]:
+        curves = self._model.predict(examples.X)
+        try:
+            bounds = self._model.predict_interval(examples.X, *self._asked)
+        except ValueError as error:
+            remarks.note(f"There are no intervals: {error}.")
+            bounds = np.full((*curves.shape, 2), None)
+        return [*curves.T, *bounds[..., 0].T, *bounds[..., 1].T]
 
 
 def _as_text(cell: str | None) -> str | None:

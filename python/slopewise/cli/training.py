@@ -15,6 +15,7 @@ from slopewise.tables.names import fold, listing
 from slopewise.tables.provenance import Provenance, omissions
 from slopewise.tables.reader import Remarks
 from slopewise.tables.table import Rows
+from slopewise.terms.response import NAME
 
 _MOST_CLASSES = 100
 
@@ -106,7 +107,7 @@ class Training:
                 return
             except WildRowsError as error:
                 responses = " or ".join(examples.layout.responses)
-                names = [responses if title == "y" else title[1:-1] for title in error.titles]
+                names = [responses if title in ("y", repr(NAME)) else title[1:-1] for title in error.titles]
                 self._skip([f"a wild value of {name} (give --missing if it is a code)" for name in names])
                 examples = examples[np.delete(np.arange(len(examples)), error.rows)]
 

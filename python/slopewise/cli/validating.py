@@ -7,14 +7,17 @@ from typing import NamedTuple
 import click
 import numpy as np
 
+from slopewise.cli import validating_curves
 from slopewise.cli.examples import Examples, Sample, faults, screen
 from slopewise.cli.inputs import Settings, load_with_source, open_inputs
 from slopewise.cli.outputs import check_outputs, save_report
 from slopewise.display import facts
 from slopewise.display.summary import Summary, Table
 from slopewise.estimators import judging
+from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.files import load
+from slopewise.estimators.response import FunctionalResponseRegressor
 from slopewise.tables.provenance import Provenance, omissions
 from slopewise.tables.reader import Remarks, read_curves
 
@@ -23,7 +26,7 @@ N_WORST = 10
 
 @contextmanager
 def _known_curves(
-    settings: Settings, model: CheckedEstimator, source: Provenance
+    settings: Settings, model: FunctionalEstimator, source: Provenance
 ) -> Iterator[tuple[Iterator[Examples], bool]]:
     """The files' usable curves, and whether the model was fitted to these very files."""
     layout, remarks = source.layout.for_testing(settings.get("ids", ())), Remarks()
@@ -111,13 +114,18 @@ def _worst(model: CheckedEstimator, judged: _Judged, number: int, heading: str) 
 def validate(settings: Settings) -> None:
     """Prints each response's error on the files, and the curves that it is worst for."""
     (model, _), source = load_with_source(settings["model"])
+    heading = ", ".join(settings["ids"] or source.layout.by) or "curve"
+    if isinstance(model, FunctionalResponseRegressor):
+        with _known_curves(settings, model, source) as (batches, training):
+            summary = validating_curves.summary(model, batches, training, settings["level"], heading)
+        click.echo(summary)
+        return
     assert isinstance(model, CheckedEstimator)
     with _known_curves(settings, model, source) as (batches, training):
         if source.layout.event:  # lifetimes are judged against each other
             batches = iter([Examples.joined(list(batches))])
         parts = [_judged(model, examples, training, settings["level"]) for examples in batches]
     judged, summaries = _Judged(*map(np.concatenate, zip(*parts, strict=True))), []
-    heading = ", ".join(settings["ids"] or source.layout.by) or "curve"
     for number, name in enumerate(source.layout.responses):
         if not (known := ~np.isnan(judged.responses[:, number])).any():
             continue
@@ -148,7 +156,6 @@ def report(settings: Settings) -> None:
         save_report(load(path), settings["output"], settings["level"])
         return
     (model, _), source = load_with_source(path)
-    assert isinstance(model, CheckedEstimator)
     sample = Sample(source.layout)
     with _known_curves(settings, model, source) as (batches, training):
         for examples in batches:

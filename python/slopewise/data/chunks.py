@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from slopewise.data.frame import Slab
+from slopewise.data.frame import Slab, Survey
 from slopewise.data.sources import Source
 from slopewise.data.vectors import grouping
 
@@ -16,7 +16,8 @@ from slopewise.data.vectors import grouping
 class Chunk:
     """``responses`` has a column a response. Rows of weight zero are never read, and have no place.
 
-    Whoever projects a term's curves as they are notes the range of their readings in ``ranges``, by its name.
+    Whoever projects a term's curves as they are notes the range of their readings in ``ranges``, by its name,
+    and among the ``gappy`` if any has a gap.
     """
 
     source: Source
@@ -26,6 +27,7 @@ class Chunk:
     clusters: np.ndarray | None = None
     n_groupings: int = 0
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    gappy: set[str] = field(default_factory=set)
 
     @cached_property
     def _counted(self) -> np.ndarray | None:
@@ -55,11 +57,13 @@ class Chunk:
         """With no weight for these rows of X."""
         weights = np.ones(len(self.responses)) if self.weights is None else self.weights.copy()
         weights[rows] = 0
-        return replace(self, weights=weights, ranges={})
+        return replace(self, weights=weights, ranges={}, gappy=set())
 
-    def note_range(self, name: str, low: float, high: float) -> None:
-        known = self.ranges.get(name, (low, high))
-        self.ranges[name] = min(known[0], low), max(known[1], high)
+    def note(self, name: str, survey: Survey) -> None:
+        low, high = self.ranges.get(name, (survey.low, survey.high))
+        self.ranges[name] = min(low, survey.low), max(high, survey.high)
+        if survey.gappy:
+            self.gappy.add(name)
 
     def by_first_grouping(self) -> Self:
         if self.clusters is None or self.n_groupings == 1:

@@ -225,5 +225,5 @@ class ModelFrame:
         """A copy that has only these responses."""
         first = _VALUES + self.n_features
         return type(self)(
-            self.packed.take(np.r_[:first, first + np.array(responses)], axis=1), self.n_features
+            self.packed.take(np.r_[:first, first + np.array(responses, dtype=int)], axis=1), self.n_features
         )

@@ -134,6 +134,31 @@ class FrameSource:
         return not (dtype.is_numeric() or dtype == nw.Boolean)
 
 
+class JoinedSource:
+    """X, and then from column ``offset`` on the curves of a response."""
+
+    def __init__(
+        self, inputs: ArraySource | FrameSource, responses: ArraySource | FrameSource, offset: int
+    ) -> None:
+        self.inputs, self.responses, self.offset = inputs, responses, offset
+        self.shape, self.names = (inputs.shape[0], offset + responses.shape[1]), inputs.names
+        self.is_native = inputs.is_native and responses.is_native
+        self.labels, self.is_text = inputs.labels, inputs.is_text
+
+    def _side(self, columns: Columns) -> tuple[ArraySource | FrameSource, Columns]:
+        """A response is always read whole."""
+        first = columns.start if isinstance(columns, slice) else columns[0]
+        return (self.responses, slice(None)) if first == self.offset else (self.inputs, columns)
+
+    def numbers(self, rows: slice, columns: Columns) -> np.ndarray:
+        side, own = self._side(columns)
+        return side.numbers(rows, own)
+
+    def curves(self, rows: slice, columns: Columns) -> np.ndarray | list[np.ndarray]:
+        side, own = self._side(columns)
+        return side.curves(rows, own)
+
+
 def without_codes(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
     """With NaN in place of these codes for a missing value, as the values' own precision holds them."""
     return np.where(np.isin(values, np.array(codes).astype(values.dtype)), np.nan, values)
@@ -144,7 +169,7 @@ class CodedSource:
 
     is_native = False
 
-    def __init__(self, source: ArraySource | FrameSource, codes: tuple[float, ...]) -> None:
+    def __init__(self, source: ArraySource | FrameSource | JoinedSource, codes: tuple[float, ...]) -> None:
         self.plain, self.codes, self.shape, self.names = source, codes, source.shape, source.names
         self.labels, self.is_text = source.labels, source.is_text
 
@@ -154,7 +179,7 @@ class CodedSource:
     curves = numbers
 
 
-Source = ArraySource | FrameSource | CodedSource
+Source = ArraySource | FrameSource | JoinedSource | CodedSource
 
 
 def source_of(X: Any, mixed: bool = False) -> ArraySource | FrameSource:

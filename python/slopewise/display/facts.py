@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from slopewise.families.scores import Validation
-from slopewise.inference.results import Results
+from slopewise.inference.intervals import Region
+from slopewise.inference.results import Results, RowsWorth
 from slopewise.terms.design import Design
 
+MOST_REGIONS = 8  # that are printed for each slope
 _TITLES = {"rmse": "RMSE", "r2": "R²", "rpd": "RPD", "auc": "AUC", "pinball": "pinball loss"}
 
 
@@ -37,12 +39,25 @@ def preprocessing(design: Design, chosen: list[str]) -> dict[str, object]:
     return facts
 
 
+def clearest(regions: list[Region]) -> list[Region]:
+    def clarity(region: Region) -> float:
+        estimate, lower, upper = map(float, region.effect)
+        return abs(estimate) / max(upper - lower, 1e-300)
+
+    return sorted(regions, key=clarity)[-MOST_REGIONS:]
+
+
+def of_rows(n_effective: float, filled: tuple[int, int]) -> dict[str, object]:
+    digits = 0 if n_effective >= 10 else 1
+    facts: dict[str, object] = {"worth": f"{n_effective:,.{digits}f} independent rows"}
+    if filled[0]:
+        facts["filled"] = "{1:,} missing readings, in {0:,} curves".format(*filled)
+    return facts
+
+
 def worth(results: Results) -> dict[str, object]:
     """How many independent rows the rows are worth, and what of them was filled or given up."""
-    n_rows = min(response.worth.get().n_rows for response in results.responses)
-    facts: dict[str, object] = {"worth": f"{n_rows:,.{0 if n_rows >= 10 else 1}f} independent rows"}
-    if results.filled[0]:
-        facts["filled"] = "{1:,} missing readings, in {0:,} curves".format(*results.filled)
+    facts = of_rows(min(response.worth.get().n_rows for response in results.responses), results.filled)
     if results.n_given_up:
         facts["given up"] = f"{results.n_given_up:,} early rows, from which the steps had gone astray"
     return facts
@@ -58,8 +73,12 @@ def dependence_notes(results: Results) -> Iterator[str]:
                 does = f"cycle with time, about every {found.period:,.0f} rows"
                 remedy = "the season as a covariate: a Smooth of the date, say"
             yield f"{whose} {does}. If the curves do too, the slope is biased: add {remedy}."
-        for count in found.unjudged:
-            yield (
-                f"{whose} are alike within each of {count} groups, which are too few to resample, so the "
-                "intervals hold only for these groups: add them as a covariate."
-            )
+        yield from unjudged_notes(found, whose)
+
+
+def unjudged_notes(found: RowsWorth, whose: str = "The residuals") -> Iterator[str]:
+    for count in found.unjudged:
+        yield (
+            f"{whose} are alike within each of {count} groups, which are too few to resample, so the "
+            "intervals hold only for these groups: add them as a covariate."
+        )

@@ -9,12 +9,11 @@ from slopewise.display import facts
 from slopewise.display.names import round_values
 from slopewise.display.summary import Summary, Table
 from slopewise.inference.finding import Finding
-from slopewise.inference.intervals import Interval, Region
+from slopewise.inference.intervals import Interval
 from slopewise.inference.results import Results
 from slopewise.terms.base import Section, Term
 
 MOST_LISTED = 6  # coefficients. A term with more, such as months or splines in time, is only adjusted for.
-MOST_REGIONS = 8  # that are printed for each slope
 
 
 def _events(results: Results, classes: Sequence[object]) -> dict[str, object]:
@@ -77,14 +76,6 @@ def _found(finding: Finding, level: float) -> str:
     )
 
 
-def _clearest(regions: list[Region]) -> list[Region]:
-    def clarity(region: Region) -> float:
-        estimate, lower, upper = map(float, region.effect)
-        return abs(estimate) / max(upper - lower, 1e-300)
-
-    return sorted(regions, key=clarity)[-MOST_REGIONS:]
-
-
 class _Tables:
     def __init__(self, results: Results, level: float) -> None:
         self.results, self.level = results, level
@@ -134,7 +125,7 @@ class _Tables:
     def _add_regions(self, title: str, asked: Section, output: int, which: dict[str, str]) -> bool:
         """Says whether there are any."""
         regions = self.results.regions(asked, output, self.level)
-        shown, whose = _clearest(regions), " → ".join([title, *which.values()])
+        shown, whose = facts.clearest(regions), " → ".join([title, *which.values()])
         for region in regions:
             effect: Interval = region.effect
             cells = self._cells("effect", float(effect.estimate), [float(own) for own in effect[1:]])

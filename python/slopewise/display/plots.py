@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from slopewise.data.grids import Grid
 from slopewise.display import names
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.inference.intervals import Band
@@ -80,6 +81,19 @@ def broken(band: Band, holes: np.ndarray) -> Band:
     return Band(grid[order], *(np.r_[own, holes * np.nan][order] for own in band[1:]))
 
 
+def banded(ax: Axes, axis: Grid, bands: tuple[Band, Band], level: float, marks: bool = True) -> None:
+    """An estimate in its pointwise and simultaneous bands. It ``marks`` where the second leaves out zero."""
+    point, whole = (broken(band, np.reshape(axis.holes, (-1, 2)).mean(1)) for band in bands)
+    for band, alpha, name in ((whole, 0.15, "simultaneous"), (point, 0.3, "pointwise")):
+        title = f"{100 * level:g}% {name}"
+        ax.fill_between(band.grid, band.lower, band.upper, color=BLUE, alpha=alpha, lw=0, label=title)
+    ax.plot(point.grid, point.estimate, color=BLUE, label="estimate")
+    if marks and (stretches := axis.stretches(bands[1].signs, join_ends=False)):
+        starts, stops = np.clip(stretches, point.grid[0], point.grid[-1]).T
+        heights, in_axes = np.full(len(starts), 0.015), ax.get_xaxis_transform()
+        ax.hlines(heights, starts, stops, ORANGE, label="differs from zero", linewidth=4, transform=in_axes)
+
+
 def slope(
     model: LinearEstimator,
     term: str | None = None,
@@ -117,19 +131,9 @@ def slope(
         ax.set_ylim(len(point.grid) - 0.5, -0.5)
         ax.set(xlabel=f"effect, with its {percent} interval")
         return ax
-    holes, signs = holes_of(model, term), whole.signs
-    point, whole = broken(point, holes), broken(whole, holes)
-    for band, alpha, name in ((whole, 0.15, "simultaneous"), (point, 0.3, "pointwise")):
-        ax.fill_between(
-            band.grid, band.lower, band.upper, color=BLUE, alpha=alpha, lw=0, label=f"{percent} {name}"
-        )
-    ax.plot(point.grid, point.estimate, color=BLUE, label="estimate")
     own = model._fitted().design.find(term)[0]
     assert own.axis
-    if own.curve and (stretches := own.axis.stretches(signs, join_ends=False)):
-        starts, stops = np.clip(stretches, point.grid[0], point.grid[-1]).T
-        heights, in_axes = np.full(len(starts), 0.015), ax.get_xaxis_transform()
-        ax.hlines(heights, starts, stops, ORANGE, label="differs from zero", linewidth=4, transform=in_axes)
+    banded(ax, own.axis, (point, whole), level, marks=bool(own.curve))
     label(ax, model, Section(term, **section), response)
     ax.margins(y=0.08)
     legend_above(ax)

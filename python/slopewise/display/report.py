@@ -10,7 +10,16 @@ from typing import Any
 
 from slopewise.base.atomic import replace_atomically
 from slopewise.base.limits import fraction
-from slopewise.display import names, page, plots, report_errors, survival_plots, term_plots
+from slopewise.display import (
+    names,
+    page,
+    plots,
+    report_errors,
+    response_plots,
+    response_report,
+    survival_plots,
+    term_plots,
+)
 from slopewise.display.names import Provenance
 from slopewise.display.report_errors import Shown
 from slopewise.estimators.base import FunctionalEstimator
@@ -18,7 +27,10 @@ from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.cox import FunctionalCoxRegressor
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.estimators.polynomial import FunctionalPolynomialRegressor
+from slopewise.estimators.response import FunctionalResponseRegressor
+from slopewise.estimators.specification import Specification
 from slopewise.terms.base import Section
+from slopewise.terms.response import ResponseTerm
 
 
 def write_report(
@@ -46,28 +58,41 @@ def render_report(model: FunctionalEstimator, level: float = 0.95, shown: Shown 
     """The page that ``write_report`` writes."""
     level, source = fraction("level", level), names.source_of(model)
     summary = model.summary(level)
-    assert isinstance(model, CheckedEstimator)
-    if isinstance(model, LinearEstimator):
-        pictures, guide = list(_slopes(model, level)), list(_guide(model, source, level))
-        convergence = list(_convergence(model))
+    convergence: list[str] = []
+    if isinstance(model, FunctionalResponseRegressor):
+        pictures, guide = (
+            list(response_report.effects(model, level)),
+            list(response_report.guide(model, level)),
+        )
+        guide += _dependence_guide(model._fitted().plan.specification, source)
+        errors = list(response_report.errors(model, shown, level)) if shown else []
+        responses = response_plots.title_of(model)
     else:
-        assert isinstance(model, FunctionalPolynomialRegressor)
-        pictures, guide, convergence = list(_surface(model)), list(_POLYNOMIAL_GUIDE), []
+        assert isinstance(model, CheckedEstimator)
+        if isinstance(model, LinearEstimator):
+            pictures, guide = list(_slopes(model, level)), list(_guide(model, source, level))
+            convergence = list(_convergence(model))
+        else:
+            assert isinstance(model, FunctionalPolynomialRegressor)
+            pictures, guide = list(_surface(model)), list(_POLYNOMIAL_GUIDE)
+        errors = [
+            *(report_errors.of_rows(model, shown) if shown else ()),
+            *report_errors.distributions(model),
+        ]
+        responses = ", ".join(names.response_names(model)) or "A response"
     sections = {
         "Summary": [summary._repr_html_()],
         "Which part of the curve matters": pictures,
         "Survival": list(_survival(model)) if isinstance(model, FunctionalCoxRegressor) else [],
         "How to read this": [page.bullets([_ERROR_GUIDE, *guide])],
-        "Errors": [
-            *(report_errors.of_rows(model, shown) if shown else ()),
-            *report_errors.distributions(model),
-        ],
+        "Errors": errors,
         "Convergence": convergence,
         "The data": [page.bullets(source.account())] if source else [],
     }
     bodies = {heading: "\n".join(parts) for heading, parts in sections.items()}
-    responses = ", ".join(names.response_names(model)) or "A response"
-    inputs = model.curves_ or [term.name for term in model._fitted().design.terms]
+    inputs = model.curves_ or [
+        term.name for term in model._fitted().design.terms if not isinstance(term, ResponseTerm)
+    ]
     template = resources.files("slopewise.display").joinpath("report.html").read_text(encoding="utf-8")
     return Template(template).substitute(
         title=escape(f"{responses} from {', '.join(inputs)}"),
@@ -168,6 +193,12 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
             f"Each level of {design.random.name} has an intercept of its own, drawn towards zero if it has "
             "few rows. The error out of sample is for new levels; known ones are predicted better."
         )
+    yield from _dependence_guide(specification, source)
+    if specification.step:
+        yield "This fit took kernel steps, whose bands can be far too narrow where the slope is rough."
+
+
+def _dependence_guide(specification: Specification, source: Provenance | None) -> Iterator[str]:
     layout = source.layout if source else None
     for name in layout.groups if layout else ():
         yield f"Curves with the same {name} may be related."
@@ -179,8 +210,6 @@ def _guide(model: LinearEstimator, source: Provenance | None, level: float) -> I
             f"Neighbouring curves, {f'ordered by {keys}' if keys else 'in the order of the files'}, may be "
             "related. If other curves are related, the bands are too narrow."
         )
-    if specification.step:
-        yield "This fit took kernel steps, whose bands can be far too narrow where the slope is rough."
 
 
 _ERROR_GUIDE = (

@@ -18,7 +18,16 @@ from sklearn.utils.validation import validate_data
 
 from slopewise.base import threads
 from slopewise.data.chunks import Chunk
-from slopewise.data.sources import CodedSource, FrameSource, Source, as_floats, source_of, without_codes
+from slopewise.data.sources import (
+    ArraySource,
+    CodedSource,
+    FrameSource,
+    JoinedSource,
+    Source,
+    as_floats,
+    source_of,
+    without_codes,
+)
 from slopewise.data.vectors import (
     Counted,
     clusters_of,
@@ -35,8 +44,8 @@ from slopewise.estimators.scales import scales_of
 from slopewise.estimators.state import State
 from slopewise.estimators.term_settings import settings_of, with_settings
 from slopewise.families.base import Family
-from slopewise.inference.results import Results
 from slopewise.learners.plan import merged_if_both
+from slopewise.terms.design import Design
 from slopewise.terms.steps import Steps
 
 if TYPE_CHECKING:
@@ -119,17 +128,27 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
             self.__dict__ = draft.__dict__
 
     def _source(self, X: Any) -> Source:
+        return self._coded(self._plain_source(X))
+
+    def _training_source(self, X: Any, y: Any) -> Source:
+        return self._source(X)
+
+    def _coded(self, source: ArraySource | FrameSource | JoinedSource) -> Source:
+        return CodedSource(source, self._codes) if self._codes else source
+
+    def _plain_source(self, X: Any) -> ArraySource | FrameSource:
         """Checks X against the columns that the model knows, or notes them if it knows none."""
         source, first = source_of(X, mixed=self.terms is not None), self._state is None
         names = self.__dict__.get("feature_names_in_")
         if isinstance(source, FrameSource):
             if self._state and names is not None and self.terms is not None:
-                source.match(names, self._state.design.columns)
+                used = self._state.design.columns
+                source.match(names, used[used < len(names)])
             elif first or names is None or source.names != names.tolist():
                 validate_data(self, X, skip_check_array=True, reset=first)
         elif first or names is not None or source.shape[1] != self.n_features_in_:
             validate_data(self, source.values, skip_check_array=True, reset=first)
-        return CodedSource(source, self._codes) if self._codes else source
+        return source
 
     @property
     def _codes(self) -> tuple[float, ...]:
@@ -141,6 +160,14 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
 
     def _empty_state(self, source: Source, family: Family, n_responses: int, n_groupings: int) -> Learned:
         raise NotImplementedError
+
+    def _check_reaches(self, design: Design) -> None:
+        for term in design.terms:
+            if term.reach != "all":
+                raise ValueError(
+                    f"term {term.name!r} has reach={term.reach!r}, which is for a curve as the response: use "
+                    "FunctionalResponseRegressor"
+                )
 
     @staticmethod
     def _offsets(exposure: Any, n_rows: int, family: Family, counted: Counted = True) -> np.ndarray | None:
@@ -169,7 +196,7 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if self._state is None and (names := names_of(y)):
             self.response_names_in_ = names
-        source = self._source(X)
+        source = self._training_source(X, y)
         n_rows = source.shape[0]
         given = weights_of(sample_weight, n_rows)
         y, weights = self._without_coded(y, given, n_rows)
@@ -179,6 +206,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         offsets = self._offsets(exposure, n_rows, family, counted)
         chunk = Chunk(source, responses, weights, offsets, clusters, n_groupings)
         state: Any = self._state or self._empty_state(source, family, responses.shape[1], n_groupings)
+        if not self._state:
+            self._check_reaches(state.design)
         if not self._state and any(term.is_undecided for term in state.design.terms):
             state = Deciding(state, state)
         gate = self._gate or Gate.of(state.screened_design, family, responses.shape[1], self._codes)
@@ -232,7 +261,7 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
     def _are_ordinary(self, X: Any, y: Any) -> np.ndarray:
         """Which of some training rows are no wilder than those that were learned."""
         assert self._gate
-        source = self._source(X)
+        source = self._training_source(X, y)
         responses = self._responses(y, True, source.shape[0], None)[0]
         return self._gate.are_ordinary(Chunk(source, responses))
 
@@ -284,14 +313,6 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         sibling._state, sibling._gate = self._fitted().emptied(), self._gate and self._gate.emptied()
         return sibling
 
-    def _linear_results(self) -> Results:
-        with self._lock:
-            return self._fitted().linear_results(threads.count(self.n_jobs))
-
-    def _read(self, X: Any) -> tuple[Results, Source]:
-        with self._lock:
-            return self._fitted().linear_results(threads.count(self.n_jobs)), self._source(X)
-
     @property
     def n_rows_(self) -> int:
         """The rows that the model has had, leaving out those of weight zero and suspect ones."""
@@ -302,11 +323,6 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         """The rows that were left out for a wild value, or for one of ``missing_values``."""
         self._learning()
         return self._gate.n_dropped if self._gate else 0
-
-    @property
-    def n_effective_(self) -> float:
-        """How many independent rows of equal weight the rows are worth; for several responses, the fewest."""
-        return min(response.worth.get().n_rows for response in self._linear_results().responses)
 
     @property
     def curves_(self) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """What every estimator is asked about its own errors, and about rows that it is shown."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -13,15 +13,31 @@ from slopewise.data.chunks import Chunk
 from slopewise.data.sources import Source
 from slopewise.data.vectors import Counted, clusters_of, numbers_of, weights_of
 from slopewise.estimators import judging
-from slopewise.estimators.base import FunctionalEstimator, Learned
+from slopewise.estimators.base import FunctionalEstimator
+from slopewise.estimators.state import NumberState
 from slopewise.families.scores import Validation
 from slopewise.inference import diagnostics
 from slopewise.inference.noise import Noise
 from slopewise.inference.results import Results
 
+Learned = TypeVar("Learned", bound=NumberState)
+
 
 class CheckedEstimator(FunctionalEstimator[Learned]):
     """``response`` may be left out where there is one; with several and none named, all are answered for."""
+
+    def _linear_results(self) -> Results:
+        with self._lock:
+            return self._fitted().linear_results(threads.count(self.n_jobs))
+
+    def _read(self, X: Any) -> tuple[Results, Source]:
+        with self._lock:
+            return self._fitted().linear_results(threads.count(self.n_jobs)), self._source(X)
+
+    @property
+    def n_effective_(self) -> float:
+        """How many independent rows of equal weight the rows are worth; for several responses, the fewest."""
+        return min(response.worth.get().n_rows for response in self._linear_results().responses)
 
     def _output(self, response: object) -> int:
         if response is None and len(self.responses_) == 1:

@@ -12,11 +12,11 @@ from slopewise.data.frame import runs
 from slopewise.data.lifetimes import Lifetimes
 from slopewise.data.validity import refuse_first
 from slopewise.data.vectors import Counted, codes_of, names_of, numbers_of
-from slopewise.estimators.held_rows import HeldRows
 from slopewise.estimators.linear import LinearEstimator
 from slopewise.families.base import Family
 from slopewise.families.cox import MOST_STRATA, Cox, outcomes_of
 from slopewise.inference.baseline import Baseline
+from slopewise.learners.held_rows import HeldRows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,9 +12,9 @@ from slopewise.base.schema import tagged
 from slopewise.base.threads import serial_blas
 from slopewise.data.chunks import Chunk
 from slopewise.data.frame import Slab
-from slopewise.estimators.held_rows import HeldRows
 from slopewise.estimators.state import State
 from slopewise.families.base import Family
+from slopewise.learners.held_rows import HeldRows
 from slopewise.learners.reservoir import spread
 from slopewise.terms.base import Term
 from slopewise.terms.design import Design
@@ -106,7 +106,7 @@ class Deciding(Generic[Learned]):
         n_held = min(len(chunk), self._enough - self.seen)
         opening = chunk.without(chunk.numbers[n_held:])
         plain, rows = self.plain.extended(opening, threads), self._held(chunk, np.arange(n_held))
-        later = type(self)(self.empty, plain, self.rows.joined(rows) if self.rows else rows)
+        later = type(self)(self.empty, plain, HeldRows.joined([self.rows, rows]) if self.rows else rows)
         if later.seen < self._enough:
             return later
         return later.answering(threads).extended(chunk.without(chunk.numbers[:n_held]), threads)

@@ -11,10 +11,10 @@ from slopewise.base.errors import WildRowsError
 from slopewise.base.limits import MAX_MAGNITUDE
 from slopewise.base.schema import tagged
 from slopewise.data.chunks import Chunk
-from slopewise.estimators.held_rows import HeldRows
 from slopewise.estimators.scales import Scales, scales_of
 from slopewise.estimators.state import State
 from slopewise.families.base import Family
+from slopewise.learners.held_rows import HeldRows
 from slopewise.learners.outliers import PATIENCE, Usual, judged
 from slopewise.learners.shortcut import Ranges
 from slopewise.terms.design import Design
@@ -232,7 +232,7 @@ class Gate:
         rows = HeldRows.of(
             chunk, chunk.numbers[is_kept[n_held:]], numbers[n_held:][is_kept[n_held:]], self.design
         )
-        rows = held[is_kept[:n_held]].joined(rows) if held else rows
+        rows = HeldRows.joined([held[is_kept[:n_held]], rows]) if held else rows
         has_expired = is_suspect & (numbers <= numbers[-1] - PATIENCE)
         warnings = [
             f"dropped a wild row: {self._fault(findings, place, f'row {numbers[place]} of the stream')}"

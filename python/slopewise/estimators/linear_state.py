@@ -17,7 +17,7 @@ from slopewise.estimators.revision import LinearStream
 from slopewise.estimators.specification import Specification
 from slopewise.estimators.state import Change, Warn, unchanged
 from slopewise.families.base import Family
-from slopewise.inference.disclosure import disclosures
+from slopewise.inference.disclosure import warn_of_disclosures
 from slopewise.inference.outside import Specimens
 from slopewise.inference.results import Results
 from slopewise.inference.sampled import Sampled
@@ -197,11 +197,8 @@ class LinearState:
         if self.seen < FEWEST_SAVED_ROWS:
             raise RowsNeededError(f"a model of fewer than {FEWEST_SAVED_ROWS} rows would give them away")
         results = self.linear_results(threads)
-        if self.stream.phase != "closed" and (causes := list(disclosures(self._solution(threads)))):
-            warn(
-                f"training rows can be worked out from this model's own answers, since "
-                f"{' and '.join(causes)}: share its file only as you would the data"
-            )
+        if self.stream.phase != "closed":
+            warn_of_disclosures(self._solution(threads).sampled, warn)
         specimens = NO_SPECIMENS
         with suppress(ValueError):
             specimens = Specimens(earlier=results.outside.get())

@@ -174,6 +174,9 @@ class Specification:
             self.fixed_penalties(design)  # refuses a misnamed curve now, not when a result is asked for
         return Review(self.phase_in_basis if is_chosen else "choosing", design, WARM_UP)
 
+    def has_runs(self, grouped: bool) -> bool:
+        return self.dependence == "both" or (self.dependence == "serial" and not grouped)
+
     def tile(self, grouped: bool) -> int:
         if self.step:
             return 1
@@ -245,8 +248,9 @@ class Specification:
         self, stream: LinearStream, frame: ModelFrame, threads: int, ahead: int
     ) -> SufficientStatistics:
         """Rows that are learned before the warm-up is over go to the exact learner."""
-        has_runs = self.dependence == "both" or (self.dependence == "serial" and not stream.grouped)
-        has_runs = has_runs and not (self.step or self.family.excuses_order(frame.responses))
+        has_runs = self.has_runs(stream.grouped) and not (
+            self.step or self.family.excuses_order(frame.responses)
+        )
         clustering = Clustering(stream.n_groupings, has_runs)
         opening = starting.Opening(
             frame, stream.design, self.family, self.halflife, clustering, threads, ahead

@@ -61,10 +61,6 @@ class State(Protocol):
         """The state of this one's rows followed by the other's."""
         ...
 
-    def linear_results(self, threads: int) -> Results:
-        """The linear fit to the rows so far."""
-        ...
-
     def log_error(self, threads: int) -> float:
         """The logarithm of the cross-validated error, by which preprocessing is chosen."""
         ...
@@ -79,4 +75,12 @@ class State(Protocol):
 
     def recentred(self) -> Self:
         """With a centring shift that is no row's own value."""
+        ...
+
+
+class NumberState(State, Protocol):
+    """That of a model whose responses are numbers or classes."""
+
+    def linear_results(self, threads: int) -> Results:
+        """The linear fit to the rows so far."""
         ...

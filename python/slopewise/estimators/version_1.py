@@ -48,8 +48,8 @@ _RENAMED = {
 _ADDED: dict[str, dict[str, object]] = {
     "grid": {"holes": ()},
     "preprocess.standard_normal_variate": {"power": 1.0},
-    "input.curve": {"gaps": "auto", "nonlinear": False, "by": None},
-    "term.curve": {"gaps": "auto", "crops": False},
+    "input.curve": {"gaps": "auto", "nonlinear": False, "by": None, "reach": "all"},
+    "term.curve": {"gaps": "auto", "crops": False, "reach": "all"},
     "table.layout": {"scattered": False, "implied_groups": (), "arranges_keys": False, "order": ()},
 }
 _DROPPED = ("fewest_readings", "observed", "predicted")  # the last two were single rows, for the report

@@ -76,6 +76,19 @@ class Way(NamedTuple):
         return max(map(self.design_effect_of, self.terms), default=1.0)
 
 
+def judged(ways: list[Way]) -> tuple[list[Way], list[Way]]:
+    """The ways to resample, the strongest first; and those that matter, but have too few clusters."""
+    enough = [way for way in ways if are_enough(way.clusters.count)]
+    if not enough:
+        return [max(ways, key=lambda way: way.clusters.count)], []
+    # Where none shows dependence, one with many clusters serves best.
+    strongest, *others = sorted(
+        enough, key=lambda way: (-way.design_effect, -way.length, -min(way.clusters.count, 32))
+    )
+    too_few = [way for way in ways if not are_enough(way.clusters.count) and way.design_effect > 1]
+    return [strongest, *(way for way in others if way.design_effect > 1)], too_few
+
+
 class _Trial(NamedTuple):
     """Penalties that were chosen for some design effects, and what the fit's scores then showed."""
 
@@ -122,7 +135,7 @@ class Dependence:
         self._naive_fit = smoother.solve(self._as_independent.cross, self._naive_penalties)
         self._expanded_at = self._naive_fit if expanded_at is None else expanded_at
         self.design_effects, penalties, ways_shown = self._settled()
-        self.ways, self.unjudged = self._judged(ways_shown)
+        self.ways, self.unjudged = judged(ways_shown)
         groupings = [way for way in ways_shown if way.are_groups and are_enough(way.clusters.count)]
         self.finest_groups = max(groupings, key=lambda way: way.clusters.count, default=None)
         self.heeded, self.penalties = self._eased(penalties)
@@ -179,18 +192,6 @@ class Dependence:
             if name not in self.local
         }
 
-    def _judged(self, ways: list[Way]) -> tuple[list[Way], list[Way]]:
-        """The ways to resample, the strongest first; and those that matter, but have too few clusters."""
-        enough = [way for way in ways if are_enough(way.clusters.count)]
-        if not enough:
-            return [max(ways, key=lambda way: way.clusters.count)], []
-        # Where none shows dependence, one with many clusters serves best.
-        strongest, *others = sorted(
-            enough, key=lambda way: (-way.design_effect, -way.length, -min(way.clusters.count, 32))
-        )
-        too_few = [way for way in ways if not are_enough(way.clusters.count) and way.design_effect > 1]
-        return [strongest, *(way for way in others if way.design_effect > 1)], too_few
-
     def _remembered(self, way: Way) -> float:
         """The part of an earlier design effect that stands in for what halved blocks no longer show."""
         return float(self.counts.earlier_effect ** (1 - way.clusters.seen**2))
@@ -213,8 +214,8 @@ class Dependence:
         return effect if effect > self.copies * min(self.copies, 2) else self.copies
 
     def _design_effects(self, ways: list[Way]) -> dict[str, float]:
-        judged = self._judged(ways)[0]
-        return {name: self._design_effect(name, judged) for name in self._directions}
+        resampled = judged(ways)[0]
+        return {name: self._design_effect(name, resampled) for name in self._directions}
 
     # Settling
 
@@ -248,7 +249,7 @@ class Dependence:
 
     def _predicts_better(self, bold: _Trial, wary: _Trial) -> bool:
         """Whether the less smoothed fit is far better on runs that it has not seen."""
-        way = self._judged(wary.ways)[0][0]
+        way = judged(wary.ways)[0][0]
         bold_errors, wary_errors = (self._left_out(way, own.penalties).total for own in (bold, wary))
         # Among series that wander, the more flexible a fit, the better it predicts left-out runs by chance.
         wanders = max(way.wandering.values(), default=1) > 1

@@ -23,7 +23,7 @@ from slopewise.terms.penalty import Penalties
 FEWEST_REPLICAS = 20
 
 
-def _refuse_too_few(n_clusters: float, counts: Counts, replicas: Replicas | None) -> None:
+def refuse_too_few(n_clusters: float, counts: Counts, replicas: Replicas | None) -> None:
     if replicas and len(replicas.draws) < FEWEST_REPLICAS:
         raise ValueError(
             f"intervals need n_replicas of at least {FEWEST_REPLICAS}; got {len(replicas.draws)}"
@@ -45,7 +45,7 @@ def refuse_if_worthless(worth: float, n_rows: int) -> None:
         )
 
 
-def _describe(way: Way) -> str:
+def describe(way: Way) -> str:
     count = len(way.clusters.run_starts(way.length))
     if way.are_groups:
         return f"{count} blocks of groups"
@@ -223,7 +223,7 @@ class SmoothedFit:
     @cached_property
     def worth(self) -> RowsWorth:
         ways, period, wandering, heading = self.dependence.ways, None, 0.0, 0.0
-        resampling = "jackknife over " + " and ".join(map(_describe, ways))
+        resampling = "jackknife over " + " and ".join(map(describe, ways))
         if self.replicas and self._covariance.uses_replicas:
             resampling = f"{len(self.replicas.draws)} bootstrap replicas"
         if len(self.smoother.constants) and (serial := self.dependence.serial):
@@ -250,7 +250,7 @@ class SmoothedFit:
         n_clusters, n_rows = self.dependence.ways[0].clusters.count, self.counts.rows
         if self.replicas and self._covariance.uses_replicas:
             n_clusters = self.replicas.n_clusters
-        _refuse_too_few(n_clusters, self.counts, self.replicas)
+        refuse_too_few(n_clusters, self.counts, self.replicas)
         refuse_if_worthless(self.dependence.n_effective, n_rows)
         needed = self.sums.family.fewest_rows(len(self.smoother.free) + FEWEST_CLUSTERS - 1)
         if n_rows < needed:
@@ -319,7 +319,7 @@ class UnsmoothedFit:
     @cached_property
     def uncertainty(self) -> Uncertainty:
         draws, n_clusters = self.replicas
-        _refuse_too_few(n_clusters, self.counts, self.replicas)
+        refuse_too_few(n_clusters, self.counts, self.replicas)
         factor = (draws - draws.mean(0)) / np.sqrt(len(draws))
         dof = np.full(len(self.estimate), n_clusters - 1 if self.counts.n_groupings else np.inf)
         return Uncertainty(self.estimate, factor, dof, Deferred(lambda: steady_factor(factor)), draws)

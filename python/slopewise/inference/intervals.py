@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -20,9 +20,9 @@ MOST_POSITIONS = 1_024  # at which the maximum over a curve is simulated
 
 
 class Band(NamedTuple):
-    """A slope with its confidence band. For covariates, ``grid`` holds their names."""
+    """A slope with its confidence band. For covariates, ``grid`` holds their names. A surface has a pair."""
 
-    grid: np.ndarray
+    grid: Any
     estimate: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
@@ -42,10 +42,10 @@ class Interval(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A stretch of a curve, and the effect of raising it by one."""
+    """A stretch of a curve, and the effect of raising it by one. A patch of a surface has two corners."""
 
-    start: float
-    stop: float
+    start: Any
+    stop: Any
     effect: Interval
 
 
@@ -86,11 +86,20 @@ def independent_maxima(count: int) -> np.ndarray:
 
 def steady_factor(factor: np.ndarray) -> np.ndarray:
     """Of all matrices with the same cross-products, the one that rounding moves least."""
-    covariance = factor.T @ factor
+    return steady_root(factor.T @ factor)
+
+
+def steady_root(covariance: np.ndarray) -> np.ndarray:
     scale = np.sqrt(covariance.diagonal().clip(1e-300))
     spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     roots = np.sqrt(spectrum.clip(0) + 1e-8) - 1e-4
     return vectors * roots @ vectors.T * scale
+
+
+def holding(estimate: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Limits that hold the estimate, and leave it some room on each side."""
+    below, above = estimate - lower, upper - estimate
+    return estimate - np.maximum(below, ROOM * above), estimate + np.maximum(above, ROOM * below)
 
 
 @tagged("uncertainty")
@@ -211,10 +220,7 @@ class Estimates:
             # The draws give the shape at the pointwise level, and are stretched as Gaussian ones would be.
             ends = self._quantiles(self.uncertainty.replicas[:, self.place], tail)
             below, above = ends * critical / critical_value(tail, np.inf)
-        below, above = self.estimate - (self.centre + below), self.centre + above - self.estimate
-        return self.estimate - np.maximum(below, ROOM * above), self.estimate + np.maximum(
-            above, ROOM * below
-        )
+        return holding(self.estimate, self.centre + below, self.centre + above)
 
     def test(self) -> TestResult:
         """Whether all the quantities are zero, by the statistic of the simultaneous band."""

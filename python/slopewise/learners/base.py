@@ -141,6 +141,10 @@ class Learner(Protocol):
         """The learner that shifted rows would have given. Only one that has ``sums`` is ever shifted."""
         raise NotImplementedError
 
+    def with_responses(self, matrix: np.ndarray) -> Self:
+        """The learner of least squares whose responses are the working rows times ``matrix``."""
+        raise NotImplementedError
+
     def selected(self, responses: list[int]) -> Self:
         """The learner of only these of its responses."""
         ...

@@ -213,6 +213,15 @@ class Blocks(Learner):
         mapped = self._each(lambda block: block.mapped(change, feeds))
         return replace(mapped, n_features=matrix.shape[1])
 
+    def with_responses(self, matrix: np.ndarray) -> Self:
+        change = congruence(np.hstack([np.eye(len(matrix), self.n_features), matrix]))
+
+        def changed(block: Block) -> Block:
+            support = np.r_[block.support[: 1 + self.n_features], np.full(matrix.shape[1], block.support[0])]
+            return block.with_matrix(change(block.matrix), support)
+
+        return self._each(changed)
+
     def discounted(self, factor: float) -> Self:
         tally = np.array(Tally(*self.tally.tolist()).faded(factor))
         return replace(self._each(lambda block: block.discounted(factor, block.stamp)), tally=tally)

@@ -39,6 +39,9 @@ class Crossed(Learner):
     def mapped(self, matrix: np.ndarray) -> Self:
         return self._with(own.mapped(matrix) for own in self.blocks)
 
+    def with_responses(self, matrix: np.ndarray) -> Self:
+        return self._with(own.with_responses(matrix) for own in self.blocks)
+
     def discounted(self, factor: float) -> Self:
         return self._with(own.discounted(factor) for own in self.blocks)
 

@@ -146,6 +146,12 @@ class Mixed(Learner):
         columns = working_columns(self.blocks.n_features, responses)
         return self._changed(self.blocks.selected(responses), lambda sums, _: sums[..., columns])
 
+    def with_responses(self, matrix: np.ndarray) -> Self:
+        def change(sums: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+            return np.concatenate([sums[..., : self.blocks.n_features], sums @ matrix], axis=2)
+
+        return self._changed(self.blocks.with_responses(matrix), change)
+
     def discounted(self, factor: float) -> Self:
         return replace(self, blocks=self.blocks.discounted(factor), levels=self.levels.discounted(factor))
 

@@ -66,7 +66,8 @@ class Reservoir(Generic[Rows]):
         if len(ranks) > self.size and self.offered >= self.size + FEWEST_SAVED_ROWS:
             threshold = min(threshold, float(np.partition(ranks, self.size)[self.size]))
         kept = np.flatnonzero(ranks < threshold)
-        rows = self.pieces[0].joined(self.pieces)[kept]
+        rows = self.pieces[0].joined(self.pieces)
+        rows = rows if len(kept) == len(rows) else rows[kept]
         return replace(self, pieces=(rows,), ranks=(ranks[kept],), threshold=threshold)
 
     @property

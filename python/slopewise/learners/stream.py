@@ -220,7 +220,7 @@ class Stream(Generic[Kept]):
     def _note(self, chunk: Chunk, surveys: list[Survey]) -> None:
         for term, survey in zip(self.design.terms, surveys, strict=False):
             if term.is_projected_raw:
-                chunk.note_range(term.name, survey.low, survey.high)
+                chunk.note(term.name, survey)
         self.filling = self.filling.counting(self.design, surveys, chunk.has_weights)
 
     def _fuse(self, chunk: Chunk, first: int, most: int, left: int, threads: int) -> int:

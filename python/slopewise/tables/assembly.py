@@ -67,6 +67,8 @@ def _one_number(
     varies = lowest < np.fmax.reduceat(values, readings.starts)
     if varies.any():
         remarks.note(f"{name} varies within a curve, so it was averaged over each curve's readings.")
+        if layout.responses == (name,) and not layout.ahead:
+            remarks.note(f"To predict the whole curve of {name}, name it in --curve too.")
     return np.where(varies, means, lowest)
 
 
@@ -125,6 +127,8 @@ def _nearest_points(grid: np.ndarray, curve: np.ndarray, positions: np.ndarray) 
 
 def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
     """(curves, value columns x grid points), NaN where a curve has a gap."""
+    if not layout.curves:
+        return np.empty((len(readings.starts), 0))
     grid = layout.grids[0]
     curve, positions, values = _without_repeats(readings, layout)
     slot = np.searchsorted(grid, positions).clip(max=len(grid) - 1)

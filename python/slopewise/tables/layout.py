@@ -25,7 +25,7 @@ class Layout:
 
     Some covariates are ``smooths``, of which some are ``dates``, and one may be ``random``. The last curves
     may be ``lags`` of a column, and responses may lie ``ahead``, along the ``time`` of each of some
-    ``sites``.
+    ``sites``. If the ``response_is_curve``, it is the first of the curves.
     """
 
     curves: tuple[str, ...] = ()
@@ -44,6 +44,7 @@ class Layout:
     random: str | None = None
     event: str | None = None
     strata: str | None = None
+    response_is_curve: bool = False
     # Series only.
     lags: dict[str, int] = field(default_factory=dict)
     ahead: int = 0
@@ -64,9 +65,30 @@ class Layout:
         return fold(name) in map(fold, self.text)
 
     @property
+    def plain_responses(self) -> tuple[str, ...]:
+        return () if self.response_is_curve else self.responses
+
+    @property
+    def inputs(self) -> "Layout":
+        """Without a curve that is the response."""
+        if not self.response_is_curve:
+            return self
+        return replace(
+            self, curves=self.curves[1:], grids=self.grids[1:], responses=(), response_is_curve=False
+        )
+
+    def with_curve_as_response(self) -> "Layout":
+        """It is an input too only where it is read ``ahead``."""
+        if len(self.responses) > 1:
+            raise ValueError(f"a curve must be the only response; got {listing(self.responses)}")
+        (name,) = self.responses
+        inputs = (own for own in self.curves if self.ahead or own in self.lags or fold(own) != fold(name))
+        return replace(self, curves=(name, *inputs), grids=(), response_is_curve=True)
+
+    @property
     def scalars(self) -> list[str]:
         """The columns that give one number for each curve."""
-        typed = [name for name in (*self.covariates, *self.responses) if not self.is_text(name)]
+        typed = [name for name in (*self.covariates, *self.plain_responses) if not self.is_text(name)]
         return _named([*typed, self.weight, self.exposure])
 
     @property
@@ -140,7 +162,7 @@ class Layout:
     def for_prediction(self, ids: Iterable[str]) -> "Layout":
         """The same curves and covariates, without the columns that only a fit needs."""
         return replace(
-            self,
+            self.inputs,
             responses=(),
             group=None,
             event=None,
@@ -154,16 +176,17 @@ class Layout:
 
     def for_testing(self, ids: Iterable[str]) -> "Layout":
         """As for prediction, with the responses."""
-        return replace(
-            self.for_prediction(ids), responses=self.responses, event=self.event, strata=self.strata
-        )
+        kept = "curves", "grids", "responses", "response_is_curve", "event", "strata"
+        return replace(self.for_prediction(ids), **{name: getattr(self, name) for name in kept})
 
     def settled_by(self, table: Table, numeric_response: bool) -> "Layout":
         """Fills in what the first table decides: which columns hold labels, and a wide table's grids."""
         header = table.header
         for name in self.text:
             header.column(name)
-        open_to_text = self.covariates if numeric_response else (*self.covariates, *self.responses)
+        if not (self.by or self.response_is_curve) and any(map(header.is_only_a_curve, self.responses)):
+            return self.with_curve_as_response().settled_by(table, numeric_response)
+        open_to_text = self.covariates if numeric_response else (*self.covariates, *self.plain_responses)
         words = [
             name
             for name in open_to_text
@@ -173,17 +196,19 @@ class Layout:
         dates = tuple(name for name in self.smooths if holds_dates(table, header.column(name)))
         layout, names = replace(self, text=(*self.text, *words, *dates), dates=dates), self.of_rows.curves
         if self.by:
-            inputs = [header.column(name) for name in names]
+            inputs = [header.column(name) for name in names[self.response_is_curve :]]
         else:
             needs_none = self.lags or ((self.smooths or self.random) and not header.curves)
             names = names or (() if needs_none else (_only_curve(table),))
+            if self.response_is_curve and len(names) == 1 and not (self.covariates or self.lags):
+                names += (_only_curve(table, other_than=names[0]),)
             curves = [header.curve(name, alone=len(names) == 1) for name in names]
             layout = layout.with_lags(names, tuple(np.array(list(curve)) for curve in curves))
             units = (unit_of(header.names[next(iter(curve.values()))]) for curve in curves)
             layout = replace(layout, units={name: own for name, own in zip(names, units, strict=True) if own})
-            inputs = [column for curve in curves for column in curve.values()]
+            inputs = [column for curve in curves[self.response_is_curve :] for column in curve.values()]
         seen: set[int] = set()
-        others = [*self.lags, *self.covariates, *(() if self.ahead else self.responses), self.event]
+        others = [*self.lags, *self.covariates, *(() if self.ahead else self.plain_responses), self.event]
         for column in [*inputs, *map(header.column, filter(None, others))]:
             if column in seen:
                 raise ValueError(
@@ -198,8 +223,10 @@ def _named(names: Iterable[str | None]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name is not None]
 
 
-def _only_curve(table: Table) -> str:
-    curves = table.header.curves
+def _only_curve(table: Table, other_than: str | None = None) -> str:
+    curves = [name for name in table.header.curves if other_than is None or fold(name) != fold(other_than)]
+    if other_than and not curves:
+        raise ValueError(f"there is nothing to predict the curve {other_than!r} from; give --covariate")
     if len(curves) == 1:
         return "curve" if curves == [NUMBERED] else curves[0]
     if curves:

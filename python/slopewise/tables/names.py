@@ -81,6 +81,13 @@ class Header:
             raise ValueError(f"{self.table} has several columns named {name!r} ({places}); rename them")
         return found[0]
 
+    def has(self, name: str) -> bool:
+        return fold(name) in self._columns
+
+    def is_only_a_curve(self, name: str) -> bool:
+        """Whether a curve has this name, and no column has."""
+        return fold(name) in map(fold, self.curves) and not self.has(name)
+
     def curve(self, name: str, alone: bool) -> dict[float, int]:
         """A curve's column at each position, in order. A model's only curve may have bare positions."""
         key = fold(name)

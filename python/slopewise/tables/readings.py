@@ -108,7 +108,7 @@ class Readings:
         self._ranks = ", ".join(f"rank{layout.by.index(name)}" for name in self.layout.order or layout.by)
         if self._has_clock:
             self._refuse_several_days()
-        if not layout.grids:
+        if layout.curves and not layout.grids:
             self._choose_grid()
 
     def curves(self) -> Iterator[Rows]:
@@ -203,7 +203,9 @@ class Readings:
     def _assemble(self, table: pa.Table) -> Rows:
         origins = table["origin"].to_numpy()
         readings = Rows(
-            numbers=np.array([table[f"number{index}"].to_numpy() for index in range(self._width)]).T,
+            numbers=np.reshape(
+                [table[f"number{index}"].to_numpy() for index in range(self._width)], (-1, len(table))
+            ).T,
             text={name: table[f"text{index}"].combine_chunks() for index, name in enumerate(self._text)},
             lines=origins % (1 << _LINE_BITS),
             place=lambda row: self._locate(origins[row]),

@@ -92,6 +92,10 @@ def _shifted(rows: Rows, layout: Layout, base: Layout, chosen: np.ndarray, other
     ahead = pa.array(others[:, 0], mask=others[:, 0] < 0)
     text = {name: column.take(ahead if name in later else chosen) for name, column in rows.text.items()}
     values = np.column_stack([rows.numbers[chosen, : base.n_points], *lagged, *scalars])
+    if layout.response_is_curve:
+        values[:, layout.spans[0]] = np.where(
+            others[:, :1] >= 0, rows.numbers[others[:, 0], base.spans[0]], np.nan
+        )
     return Rows(values, text, rows.lines[chosen], lambda row: rows.place(int(chosen[row])))
 
 

@@ -75,6 +75,7 @@ class Term(Protocol):
 
     name: str
     columns: np.ndarray
+    reach: str = "all"  # which part of it acts on each point of a response curve
 
     @property
     def size(self) -> int: ...
@@ -101,6 +102,13 @@ class Term(Protocol):
     def indicators(self) -> np.ndarray:
         """Which features are 0 or 1. They are neither centred nor scaled."""
         return np.zeros(self.size, dtype=bool)
+
+    @property
+    def covariates(self) -> dict[str, np.ndarray]:
+        """The features of each covariate that is in no penalty block, by its title."""
+        if self.penalty_blocks():
+            return {}
+        return {f"{self.name}[{place}]": np.array([place]) for place in range(self.size)}
 
     @property
     def references(self) -> np.ndarray:

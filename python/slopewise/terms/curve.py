@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.base.limits import GAPS, one_of
+from slopewise.base.limits import GAPS, REACHES, one_of
 from slopewise.base.schema import tagged
 from slopewise.data.grids import Grid
 from slopewise.data.sources import Source
@@ -49,6 +49,9 @@ class Curve:
     by : int or str, optional
         A column of labels. Each level gets a slope and an intercept of its own, and methods then take ``by=``
         and ``versus=``.
+    reach : "all", "past" or "now"
+        Where the response is a curve too: what acts on it at each position. That is the whole of this curve,
+        its readings up to that position, or only its value there.
     """
 
     name: str
@@ -60,12 +63,17 @@ class Curve:
     gaps: str = "auto"
     nonlinear: bool = False
     by: Any = None
+    reach: str = "all"
 
     def bind(self, source: Source, basis: BasisRule) -> Term:
         columns = column_indices(self.name, self.columns, source)
         grid = Grid.of(self.grid, self.domain, len(columns), self.periodic)
-        gaps = one_of("gaps", self.gaps, *GAPS)
-        curve = CurveTerm(self.name, columns, grid, basis(grid), steps_of(self.preprocess), gaps)
+        gaps, reach = one_of("gaps", self.gaps, *GAPS), one_of("reach", self.reach, *REACHES)
+        curve = CurveTerm(self.name, columns, grid, basis(grid), steps_of(self.preprocess), gaps, reach=reach)
         is_nonlinear = one_of("nonlinear", self.nonlinear, True, False, np.True_, np.False_)
+        if reach != "all" and (is_nonlinear or self.by is not None):
+            raise ValueError(
+                f"term {self.name!r} has reach={reach!r}, which goes with neither by= nor nonlinear="
+            )
         term = SurfaceTerm.of(curve) if is_nonlinear else curve
         return term if self.by is None else ByTerm.of(term, self.by, source)

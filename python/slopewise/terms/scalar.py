@@ -96,6 +96,11 @@ class ScalarTerm(Term):
         return np.array([feature.is_reference for feature in self._features], dtype=bool)
 
     @property
+    def covariates(self) -> dict[str, np.ndarray]:
+        owners = np.array([feature.covariate for feature in self._features])
+        return {title: np.flatnonzero(owners == place) for place, title in enumerate(self.titles)}
+
+    @property
     def labels(self) -> list[str]:
         return [
             self.titles[covariate] + ("" if level is None else f"={level}")

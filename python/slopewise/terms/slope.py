@@ -91,6 +91,7 @@ class CurveTerm(Term):
     preprocess: Steps = ()
     gaps: str = "auto"
     crops: bool = True
+    reach: str = "all"
 
     @cached_property
     def size(self) -> int:
@@ -302,6 +303,7 @@ class CurveTerm(Term):
             "periodic": self.grid.periodic,
             "holes": self.grid.holes,
             "gaps": self.gaps,
+            "reach": self.reach,
             "preprocess": list(map(steps.identity, self.preprocess)),
             "cropping": self.crops or not self.preprocess or bool(self.grid.weights.all()),
         }

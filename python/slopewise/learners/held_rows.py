@@ -1,5 +1,6 @@
 """A few of a user's rows, copied as they came, to be learned later."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,7 +34,7 @@ class HeldRows:
         labelled = np.setdiff1d(
             design.columns, np.concatenate([[], *(own.columns for own in readings)])
         ).tolist()
-        values = np.full((len(rows), source.shape[1]), np.nan, dtype=object if labelled else float)
+        values = np.full((len(rows), design.columns[-1] + 1), np.nan, dtype=object if labelled else float)
         if len(rows):
             slab = Slab.of(rows)
             for own in readings:
@@ -53,14 +54,17 @@ class HeldRows:
     def _arrays(self) -> tuple[np.ndarray, ...]:
         return self.numbers, self.values, self.responses, self.weights, self.offsets, self.clusters
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         numbers, values, responses, weights, offsets, clusters = (own[rows] for own in self._arrays)
         return type(self)(numbers, values, responses, weights, offsets, clusters, self.n_groupings)
 
-    def joined(self, later: Self) -> Self:
-        pairs = zip(self._arrays, later._arrays, strict=True)
-        numbers, values, responses, weights, offsets, clusters = map(np.concatenate, pairs)
-        return type(self)(numbers, values, responses, weights, offsets, clusters, self.n_groupings)
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        if len(tables) == 1:
+            return tables[0]
+        each = zip(*(table._arrays for table in tables), strict=True)
+        numbers, values, responses, weights, offsets, clusters = map(np.concatenate, each)
+        return cls(numbers, values, responses, weights, offsets, clusters, tables[0].n_groupings)
 
     @property
     def chunk(self) -> Chunk:

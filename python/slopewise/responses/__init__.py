@@ -1,0 +1,1 @@
+"""A curve as the response: the same stream and sums, solved mode by mode along the response."""
