@@ -4,12 +4,14 @@ python benches/responses.py [runs] [the beginnings of some designs' names]
 """
 
 import sys
+import tempfile
 from dataclasses import replace
 
 import numpy as np
 import slopewise as sw
 from curve_responses import (
     GRID,
+    Case,
     covariates,
     noise,
     onset,
@@ -56,6 +58,11 @@ def with_smooth(n, random, of_time):
     )
 
 
+def shuffled(case, random):
+    order = random.permutation(len(case.X))
+    return replace(case, X=case.X[order], Y=case.Y[order])
+
+
 def rare_levels(random):
     labels = np.repeat(np.arange(6), [100, 60, 20, 5, 2, 1])
     curves = np.array([level * wave(GRID) for level in range(6)])
@@ -63,6 +70,20 @@ def rare_levels(random):
     return replace(
         case, X=labels[:, None], Y=curves[labels] + noise(len(labels), random), truths={"class": curves[1:]}
     )
+
+
+class Resumed(Case):
+    """It is saved without its rows, and loaded, after each tenth of them."""
+
+    def fit(self):
+        model, rows = self.model(), np.arange(len(self.X) - self.n_new)
+        with tempfile.TemporaryDirectory() as folder:
+            for some in np.array_split(rows, 10):
+                model.partial_fit(*(None if own is None else own[some] for own in self.training)).save(
+                    f"{folder}/m"
+                )
+                model = sw.load(f"{folder}/m")
+        return model
 
 
 DESIGNS = {
@@ -99,6 +120,13 @@ DESIGNS = {
     "sharp, 100 points": lambda random: covariates(200, random, N_NEW, effects={"onset": onset}),
     "sharp, 1440 points, 200": lambda random: covariates(200, random, N_NEW, effects=SHARP, n_points=1440),
     "sharp, 1440 points, 3000": lambda random: covariates(3000, random, N_NEW, effects=SHARP, n_points=1440),
+    "resumed, 200": lambda random: Resumed(**vars(covariates(200, random, N_NEW))),
+    "resumed, days, 365 at .7": lambda random: Resumed(
+        **vars(covariates(365, random, N_NEW, correlation=0.7))
+    ),
+    "resumed, classes, 400": lambda random: Resumed(
+        **vars(shuffled(two_classes(random, 0, (300, 100)), random))
+    ),
     "smooth, 500": lambda random: with_smooth(500, random, False),
     "smooth of time, 1000": lambda random: with_smooth(1000, random, True),
 }

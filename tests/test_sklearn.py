@@ -15,6 +15,7 @@ ESTIMATORS = [
     sw.FunctionalSGDClassifier(),
     sw.FunctionalRegressor(loss="huber"),
     sw.FunctionalSGDRegressor(loss="poisson"),
+    sw.FunctionalResponseRegressor(),
 ]
 # test_conformance.py has this package's own laws for both. The first passes where a set is all copies.
 EXPECTED = {

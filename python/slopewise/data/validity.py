@@ -7,7 +7,7 @@ from slopewise.base.limits import MAX_MAGNITUDE
 
 def are_usable(values: np.ndarray, lowest: float = -MAX_MAGNITUDE) -> bool:
     """A quick look: whether no value is missing, too large, or below ``lowest``."""
-    return bool(values.min() >= lowest and values.max() <= MAX_MAGNITUDE)
+    return not values.size or bool(values.min() >= lowest and values.max() <= MAX_MAGNITUDE)
 
 
 def too_large(values: np.ndarray) -> np.ndarray:

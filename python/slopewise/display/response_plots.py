@@ -167,5 +167,8 @@ def predictions(
             own.label_outer()
     first = each[0]
     assert first
-    legend_above(first)
+    if figure:
+        figure.legend(*first.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    else:
+        legend_above(first)
     return first

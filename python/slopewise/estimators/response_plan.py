@@ -31,7 +31,7 @@ LOST = {"now": 5e-3, "past": 1e-2}  # the share of a curve's variance that its b
 def _keeping_its_shape(finest: Term, features: np.ndarray) -> Term:
     """A slope that stops at the present has an edge, and feels every turn of the curve."""
     if finest.reach == "all":
-        return finest.resized(SIZES[0])
+        return finest if finest.size <= SIZES[1] else finest.resized(SIZES[0])
     centred = features - features.mean(0)
 
     def variance(term: Term) -> float:
@@ -100,7 +100,8 @@ class ResponsePlan(Plan[CurveStatistics]):
             for (finest, place), own in zip(inputs.placed, least.terms, strict=True)
         ]
         chosen = basis_size.choose(inputs, frame, family, least.with_terms(terms))
-        design = stream.design.with_terms([*chosen.terms, response])
+        terms = [own if own.reach == "all" else kept for own, kept in zip(chosen.terms, terms, strict=True)]
+        design = stream.design.with_terms([*terms, response])
         self.check_design(design, 0)
         return design
 

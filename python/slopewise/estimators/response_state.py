@@ -24,6 +24,7 @@ from slopewise.learners.reservoir import Reservoir
 from slopewise.learners.stream import Stream
 from slopewise.responses import gaps
 from slopewise.responses.envelope import Envelope
+from slopewise.responses.gaps import Unread
 from slopewise.responses.results import CurveResults
 from slopewise.responses.sampled import SampledCurves, lifted
 from slopewise.responses.solution import CurveSolution, Sample
@@ -50,7 +51,7 @@ class ResponseState:
     observed: Reservoir[HeldRows] | None = None
     waiting: HeldRows | None = None
     checked: int = 0
-    n_gaps: tuple[int, int] = (0, 0)
+    unread: Unread = Unread()
     earlier: list[Envelope] = field(default_factory=list)
     saved: CurveResults | None = None
 
@@ -202,14 +203,16 @@ class ResponseState:
                 SLIGHT_AT_FIRST
             )
             state = state._grown(knots, rows, threads)
-        curves = state._curves(
-            rows,
-            state.design.resized(SIZES[0]) if state.stream.phase == "choosing" else state.design,
-            threads,
-        )
-        found = gaps.stand_ins(rows.responses, rows.weights, state.response, curves.fitted)
-        is_gap = np.isnan(rows.responses)
-        state.n_gaps = self.n_gaps[0] + int(is_gap.any(1).sum()), self.n_gaps[1] + int(is_gap.sum())
+        design = state.design.resized(SIZES[0]) if state.stream.phase == "choosing" else state.design
+        # Sampled earlier rows take part in the fit, for any stretch that the whole batch lacks.
+        curves = state._curves(HeldRows.joined([state._rows or rows[:0], rows]), design, threads)
+        earlier = state.response.scores(curves.observed[: -len(rows)])
+
+        def fitted(scores: np.ndarray) -> np.ndarray:
+            return curves.fitted(np.vstack([earlier, scores]))[len(earlier) :]
+
+        found = gaps.stand_ins(rows.responses, rows.weights, state.response, fitted)
+        state.unread = self.unread.merged(Unread.of(rows.responses))
         return state._with_rows(replace(rows, responses=found), rows, threads)
 
     # The response's basis
@@ -257,11 +260,22 @@ class ResponseState:
     def _rows(self) -> HeldRows | None:
         return self.sample.rows if self.sample.pieces else None
 
+    @property
+    def _every_row(self) -> HeldRows | None:
+        """As they came, if they are all at hand."""
+        kept = self.observed or self.sample
+        pieces = [own for own in (kept.rows if kept.pieces else None, self.waiting) if own]
+        return HeldRows.joined(pieces) if pieces and sum(map(len, pieces)) == self.seen else None
+
     @serial_blas
     def merged(self, other: Self, threads: int) -> Self:
         for side in self, other:
             side.stream.refuse_if_closed()
+        if self.stream.n_groupings != other.stream.n_groupings:
+            raise ValueError("cannot merge models that differ in whether they had groups")
         finer = parted(self.design.common(other.design))[1]
+        if rows := other._every_row:
+            return self._taken(rows, threads)
         first, second = self._released(threads), other._released(threads)
         sample = first.sample.merged(second.sample)
         if sample.pieces and not finer.is_whole and not (self.checked and other.checked):
@@ -276,9 +290,9 @@ class ResponseState:
         if first.observed or second.observed:
             observed = (first.observed or first.sample).merged(second.observed or second.sample)
         earlier = list(map(Envelope.merged, first.earlier, second.earlier)) or first.earlier or second.earlier
-        n_gaps = first.n_gaps[0] + second.n_gaps[0], first.n_gaps[1] + second.n_gaps[1]
+        unread = first.unread.merged(second.unread)
         stream = merging.merged(first.stream, second.stream, threads)
-        return type(self)(stream, sample, observed, None, max(first.checked, second.checked), n_gaps, earlier)
+        return type(self)(stream, sample, observed, None, max(first.checked, second.checked), unread, earlier)
 
     # Answers
 
@@ -293,7 +307,7 @@ class ResponseState:
             state = self._settled(threads)
             stream, rows = state.stream, state.observed or state.sample
             assert stream.statistics
-            sample = Sample(rows.rows if rows.pieces else None, state.earlier, state.n_gaps)
+            sample = Sample(rows.rows if rows.pieces else None, state.earlier, state.unread)
             self._solved = (
                 state,
                 CurveSolution(stream.statistics, stream.design, stream.filling, sample, threads),
@@ -334,7 +348,7 @@ class ResponseState:
         with suppress(ValueError):
             earlier = results.envelopes.get()
         stream = replace(state.stream, statistics=statistics, filling=solution.lasting_filling)
-        return type(self)(stream, sample, n_gaps=state.n_gaps, earlier=earlier, saved=results)
+        return type(self)(stream, sample, unread=state.unread, earlier=earlier, saved=results)
 
     def recentred(self) -> Self:
         return self

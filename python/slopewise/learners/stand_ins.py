@@ -36,7 +36,9 @@ def _root(matrix: np.ndarray, sizes: np.ndarray, n_unknowns: int) -> np.ndarray:
         explained = linalg.solve_triangular(features[:, pivots], matrix[pivots, responses], trans="T")
     squares, most = np.square(explained).sum(0), matrix.diagonal()[responses].clip(0)
     explained *= np.sqrt(np.minimum(most, squares) / squares.clip(1e-300))
-    left = triangular_root(matrix[responses, responses] - explained.T @ explained, sizes[responses])[0]
+    # What is left may be indefinite, and a pivot near zero would then blow its root up.
+    spectrum, vectors = np.linalg.eigh(matrix[responses, responses] - explained.T @ explained)
+    left = triangular_root(vectors * spectrum.clip(0) @ vectors.T, sizes[responses])[0]
     return np.block([[features, explained], [np.zeros((len(left), n_unknowns)), left]])
 
 

@@ -131,7 +131,7 @@ class Covariance:
             return min(float(kish_counts(own[:, features].sum(1))) for own in each)
 
         constant = np.arange(1)
-        yield _Unit(constant, count(constant) if self.worth.level_length == first.length else 1)
+        yield _Unit(constant, count(constant) if self.worth.level_length <= first.length else 1)
         for block in self.equations.blocks:
             if not block.smoothness:
                 yield from (_Unit(own, count(own)) for own in block.features[:, None])
@@ -144,7 +144,10 @@ class Covariance:
     def _strata(self) -> tuple[list[Stratum], float]:
         """Between runs and within them, as in a split plot; and the degrees of freedom between."""
         equations, coefficients = self.equations, self.system.coefficients
-        runs = self._runs(self.worth.ways[0], self.worth.level_length)
+        # Where the jackknife serves the slopes, the model is only for what moves as slowly as the level.
+        runs = self._runs(
+            self.worth.ways[0], self.worth.level_length if self._are_large else self.worth.length
+        )
         roots = np.sqrt(runs.grams[:, 0, :1].clip(1e-300))
         totals, residuals = runs.grams[:, 0] / roots, runs.scores(coefficients)[:, 0] / roots
         gram, products = totals.T @ totals, residuals.T @ residuals
@@ -156,6 +159,8 @@ class Covariance:
             lacking = np.clip(2 - dof, 0, 2)  # made up from both strata
             return Stratum(gram, (products + lacking * whole / spare) / max(dof, 2))
 
+        if self.worth.design_effect == self.worth.length == 1 and not self.worth.ways[0].are_groups:
+            return [stratum(equations.gram, whole, spare)], max(between, 3)
         strata = [stratum(gram, products * self.worth.ways[0].hidden, between)]
         if np.trace(within := equations.gram - gram) > 1e-9:
             strata.append(stratum(within, whole - products, spare - between))
@@ -194,7 +199,7 @@ class Covariance:
         jackknife, units = self._jackknife.copy(), list(self._units())
         dofs, factors = np.full(jackknife.shape[1], self.equations.n_rows), [jackknife]
         for rows, count in units:
-            dofs[rows] = min(count, _spread_over(jackknife[:, rows])) - 1
+            dofs[rows] = min(count, len(jackknife)) - 1
         if modelled := [unit for unit in units if not (self._are_large and are_enough(unit.n_clusters))]:
             strata, most_dof = self._strata
             model = self._simulated(np.sum([stratum.draws(self._random) for stratum in strata], axis=0))
@@ -202,7 +207,9 @@ class Covariance:
             for rows, count in modelled:
                 trust = np.clip((count - 1) / TRUSTED, 0, 1)
                 factors[-1][:, rows] = self._resized(model[:, rows], jackknife[:, rows], trust)
-                jackknife[:, rows], dofs[rows] = 0, min(dofs[rows[0]] + (1 - trust) * most_dof, most_dof)
+                # A small class that is the noisier one leaves few curves to judge by, as in Welch's test.
+                shown = np.clip(_spread_over(jackknife[:, rows]), count / 2, count) - 1
+                jackknife[:, rows], dofs[rows] = 0, min(shown + (1 - trust) * most_dof, most_dof)
         if jackknife.any():
             factors[0] = _principal(jackknife)
         factor = np.concatenate([own for own in (*factors, *self._unseen()) if own.any()] or [jackknife[:1]])

@@ -28,14 +28,23 @@ class Worth(NamedTuple):
     level_length: int
     unseen: float
 
+    @property
+    def length(self) -> int:
+        """That of runs which are long enough for everything."""
+        return max(self.level_length, self.ways[0].length)
+
 
 def kish_counts(weights: np.ndarray) -> np.ndarray:
     """Of each column."""
+    weights = weights.clip(0)
     return 1 / np.square(weights / weights.sum(0).clip(1e-300)).sum(0).clip(1e-300)
 
 
 class Dependence:
-    """Subjects and neighbouring days may share their smooth modes and not their rough ones."""
+    """Subjects and neighbouring days may share their smooth modes and not their rough ones.
+
+    Copies of a row are allowed for already, in the number of rows that the equations are worth.
+    """
 
     def __init__(
         self, equations: Equations, ways: tuple[Clusters, ...], counts: Counts, roughness: np.ndarray
@@ -44,7 +53,6 @@ class Dependence:
             ways = tuple(own.in_runs(1 + (own.n_serial > 96)) for own in ways)
         self.equations, self.clusters, self.counts = equations, ways, counts
         self.moments: list[Moments] = [equations.moments(clusters) for clusters in ways]
-        self.copies = max(counts.effective / counts.distinct, 1.0)
         self._passed = prior_weights(PASSED, roughness) ** -0.5
         self._passed = self._passed[self._passed > 0.1]
         self.local = [block.name for block in equations.blocks if self._is_local(block)]
@@ -104,20 +112,21 @@ class Dependence:
         rank = max(np.trace(smooth) ** 2 / (np.vdot(smooth, smooth) + 1e-300), 1)
         scores = [moments.scores(coefficients) for moments in self.moments]
         ways, unjudged = judged([self._way(place, own, noise, rank) for place, own in enumerate(scores)])
-        effects = {name: np.full(len(noise), self.copies) for name in self.local}
+        effects = {name: np.ones(len(noise)) for name in self.local}
         for name in self._directions:
             excess = sum(self._by_mode(name, way, scores[way.place], noise) - 1 for way in ways)
-            effects[name] = np.maximum(1 + excess, self.copies)
+            effects[name] = np.ones(len(noise)) + excess
         first = ways[0]
         levels = scores[first.place][:, 0, : len(passed)] * passed
-        level_length = max(joining(levels, first.clusters, rank)[0], first.length)
-        design_effect = max(1 + sum(way.design_effect - 1 for way in ways), self.copies)
+        level_length = joining(levels, first.clusters, rank)[0]
+        design_effect = 1 + sum(way.design_effect - 1 for way in ways)
         if all(way.are_groups for way in ways):
             design_effect = min(design_effect, equations.n_rows / min(way.clusters.count for way in ways))
         return Worth(ways, unjudged, effects, max(design_effect, 1), level_length, self._unseen(first))
 
     def _unseen(self, way: Way) -> float:
         """Of copies that lie apart, or of slow wandering."""
-        known = max([1.0 if way.are_groups else self.copies, *way.wandering.values()])
+        copies = 1.0 if way.are_groups else self.counts.effective / self.counts.distinct
+        known = max([1.0, *way.wandering.values()])
         shown = max((runs.ratio for runs in way.terms.values()), default=1.0)
-        return max(known / max(shown, 1), 1.0) if known > 1.1 else 1.0
+        return max(known / max(shown, 1 / copies), 1.0) if known * copies > 1.1 else 1.0

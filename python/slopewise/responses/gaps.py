@@ -7,14 +7,48 @@ cost.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
+from slopewise.base.schema import tagged
+from slopewise.data.grids import Grid
+from slopewise.inference.dependence import FEWEST_CLUSTERS
 from slopewise.terms.response import ResponseTerm
 
-STEPS = 4
+STEPS, MOST_STEPS = 4, 12  # the second, where the batch has a point unread, and so leans on earlier rows
 LEAST_KEPT = 0.5  # readings of a mode in the batch, below which its loss is not made up
+
+
+@tagged("gaps.unread")
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """So many responses had gaps, and ``counts`` of them lacked each point."""
+
+    n_curves: int = 0
+    counts: np.ndarray | int = 0
+
+    @classmethod
+    def of(cls, curves: np.ndarray) -> Self:
+        is_gap = np.isnan(curves)
+        return cls(int(is_gap.any(1).sum()), is_gap.sum(0))
+
+    def merged(self, other: Self) -> Self:
+        return type(self)(self.n_curves + other.n_curves, self.counts + other.counts)
+
+    def check(self, n_rows: int, grid: Grid) -> None:
+        """Refuses intervals where a stretch has next to no readings, since its stand-ins hardly vary."""
+        if not self.n_curves:
+            return
+        width = max(len(grid.points) // 20, 2)
+        readings = width * ndimage.uniform_filter1d(1.0 * n_rows - self.counts, width)
+        if stretches := grid.stretches(readings < min(FEWEST_CLUSTERS, n_rows) - 0.5):
+            raise ValueError(
+                "the response has next to no readings from {:g} to {:g}: ".format(*stretches[0])
+                + "drop those columns of Y, and give the others' positions in response_grid"
+            )
 
 
 def _correlation_length(residuals: np.ndarray, points: np.ndarray) -> float:
@@ -57,13 +91,8 @@ def stand_ins(
     is_read, points, vectors = ~np.isnan(curves), response.grid.points, response.modes.vectors
     values, integrals, shares = response.values(), response.integrals, weights / weights.sum()
 
-    def scores(curves: np.ndarray) -> np.ndarray:
-        return curves @ integrals @ vectors
-
-    def on_grid(scores: np.ndarray) -> np.ndarray:
-        return scores @ vectors.T @ values.T
-
-    means = on_grid(fitted(scores(response.interpolated(curves))))
+    scores, on_grid = response.scores, response.of_scores
+    means = on_grid(fitted(scores(curves)))
     filling = _filling(is_read, points, _correlation_length(curves - means, points))
     (gaps, readings), size = filling.coords, len(points)
     mean_filling = sparse.csr_array(
@@ -76,10 +105,11 @@ def stand_ins(
     making_up = right.T / np.where(singular > LEAST_KEPT / len(curves), singular, 1) @ left.T - np.eye(
         len(kept)
     )
-    for step in range(STEPS):
+    n_steps = STEPS if is_read.any(0).all() else MOST_STEPS
+    for step in range(n_steps):
         residuals = np.where(is_read, curves - means, 0)
         residuals += (filling @ residuals.ravel()).reshape(curves.shape)
         found = means + residuals + on_grid(scores(residuals) @ making_up)
-        if step < STEPS - 1:
+        if step < n_steps - 1:
             means = on_grid(fitted(scores(found)))
     return found

@@ -1,14 +1,14 @@
 """Each block's prior along its own axis and along the response, by marginal likelihood."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from slopewise.learners.stand_ins import triangular_root
-from slopewise.responses.equations import SLIGHT
+from slopewise.responses.equations import SLIGHT, octaves
 from slopewise.smoothing.reml import PLAUSIBLE, UNDERSMOOTH, prior_weights
 from slopewise.terms.penalty import LengthScale
 
@@ -17,6 +17,7 @@ ALONG_BANDS = (0.1, 0.03, 0.01)
 STEP = 0.1  # in log₁₀, of the tables below
 GAINS = np.arange(-4, 14, STEP)  # the prior's variance over the noise's, where the rows tell most
 SHARES = np.arange(-20, 2 * STEP, STEP)  # of that, elsewhere
+OUTSTANDING = 1e-5  # the probability of a score that is no noise
 LARGEST = 1e12  # ridge
 
 
@@ -52,6 +53,7 @@ class Prior(NamedTuple):
     variances: np.ndarray
     across: LengthScale
     along: float
+    score: float = 0.0
 
     def ridge(self, noise: np.ndarray, size: float = 1.0) -> np.ndarray:
         """For a Gram matrix of about this trace."""
@@ -71,6 +73,23 @@ class Menu:
     ) -> None:
         self.evidence, self.noise, self.across, self.along = evidence, noise, across, along
         self._spectra: dict[LengthScale, tuple[np.ndarray, np.ndarray]] = {}
+
+    @cached_property
+    def by_octave(self) -> list["Menu"]:
+        menus = []
+        for place, modes in enumerate(octaves(len(self.noise))):
+            own = self.evidence[place] if len(self.evidence) > 1 else self.evidence[0]
+            evidence = Evidence(
+                slice(None), own.gram, own.cross if len(self.evidence) > 1 else own.cross[:, modes]
+            )
+            menus.append(Menu([evidence], self.noise[modes], self.across, self.along[modes]))
+            for scale, (information, squares) in self._spectra.items():
+                menus[-1]._spectra[scale] = information[:, modes], squares[:, modes]
+        return menus
+
+    @property
+    def at_unit_noise(self) -> "Menu":
+        return Menu(self.evidence, np.ones(len(self.noise)), self.across, self.along)
 
     def _spectrum(self, scale: LengthScale) -> tuple[np.ndarray, np.ndarray]:
         """For each eigenvector and mode: log₁₀ of its information, and its squared standardised score."""
@@ -116,7 +135,7 @@ class Menu:
         scores += np.reshape(prices, (-1, 1, 1))
         # Near-ties go to the first, so that they fall the same way however the data was summed.
         place = _first(scores <= scores.min() + 1e-3)
-        return self._prior(variances[place], scales[place[0]], alongs[place[1]])
+        return self._prior(variances[place], scales[place[0]], alongs[place[1]])._replace(score=scores[place])
 
     def undersmoothed(self, scales: Sequence[LengthScale], alongs: Sequence[float]) -> Prior:
         """Ten times as wide as the widest that is plausible. The first scales are preferred."""
@@ -125,6 +144,23 @@ class Menu:
         place = _first(least <= least.min() + PLAUSIBLE / 2)
         widest = variances[place][scores[place] <= least[place] + PLAUSIBLE].max() / UNDERSMOOTH
         return self._prior(widest, scales[place[0]], alongs[place[1]])
+
+    def with_spikes(self, prior: Prior) -> Prior:
+        """Wide enough, too, for any one mode that stands far out from the noise."""
+        information, squares = self._spectrum(0.0)
+        totals, count = squares.sum(0), len(squares)
+        shown = (totals > special.chdtri(count, OUTSTANDING)) * totals / (10**information).sum(0).clip(1e-300)
+        return prior._replace(variances=np.maximum(prior.variances, shown))
+
+    def with_added(self, prior: Prior, n_added: int, factor: float) -> Prior:
+        """The last modes live where knots were added for a sharp effect. They get its variance, or more."""
+        if not n_added:
+            return prior
+        information, squares = (own[:, -n_added:] for own in self._spectrum(0.0))
+        variances = prior.variances.copy()
+        shown = (squares.sum() - squares.size) / (10**information).sum().clip(1e-300)
+        variances[:, -n_added:] = np.maximum(variances[:, -n_added:], factor * shown)
+        return prior._replace(variances=variances)
 
     def with_edf(self, across: LengthScale, along: float, fewest: float) -> Prior:
         """The narrowest under which the fit has so many effective degrees of freedom."""

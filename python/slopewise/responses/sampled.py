@@ -54,6 +54,17 @@ def _surprises(
     return found
 
 
+def _completed(response: ResponseTerm, usual: int) -> ResponseTerm:
+    """Pieces that were halved from this width almost down to single points go all the way.
+
+    What a jump loses there rests on a few readings, and so may not be evident.
+    """
+    knots = response.knots
+    is_narrow = np.diff(knots) <= min(usual // 8, 4)
+    more = np.arange(knots[-1])[is_narrow.repeat(np.diff(knots))]
+    return response.with_knots(more) if len(np.union1d(knots, more)) <= MOST_SPLINES else response
+
+
 class SampledCurves:
     """Some ``rows``, whose responses are whole curves. The inputs' ``design`` has all their levels."""
 
@@ -141,7 +152,7 @@ class SampledCurves:
             if not len(halved := np.argsort(-urgency, kind="stable")[: min(np.count_nonzero(urgency), room)]):
                 break
             response = response.with_knots((knots[halved] + knots[halved + 1]) // 2)
-        return response
+        return _completed(response, np.diff(self.response.knots).max())
 
     def calibration(self, finer: ResponseTerm) -> tuple[np.ndarray, np.ndarray]:
         """Takes whole rows to the ``finer`` responses to expect; and the doubt of their mean."""

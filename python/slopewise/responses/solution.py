@@ -21,6 +21,7 @@ from slopewise.responses.covariance import Covariance, CurveUncertainty
 from slopewise.responses.dependence import Dependence
 from slopewise.responses.envelope import Envelope
 from slopewise.responses.equations import Equations
+from slopewise.responses.gaps import Unread
 from slopewise.responses.layout import Layout
 from slopewise.responses.predictor import Predictor
 from slopewise.responses.reach import Coupling
@@ -34,14 +35,11 @@ from slopewise.terms.response import parted
 
 
 class Sample(NamedTuple):
-    """Whole ``rows``, with their gaps; and the envelopes of any ``earlier`` ones that a model file left out.
-
-    So many responses had so many ``gaps``.
-    """
+    """Whole ``rows``, with their gaps; and the envelopes of ``earlier`` ones that a file left out."""
 
     rows: HeldRows | None
     earlier: list[Envelope]
-    gaps: tuple[int, int]
+    unread: Unread
 
 
 class _Errors(NamedTuple):
@@ -68,16 +66,17 @@ class CurveSolution:
             self.design = self.design.centred(totals[:-1] / totals[-1])
         self.learner = learner = statistics.learner
         self.effective = effective_rows(self.statistics.n_rows, self.statistics.halflife)
+        self.sampled = Sampled(self.statistics, self.design, threads)
+        self.distinct = self.sampled.n_distinct(0, self.effective)
         if mixed := learner.mixed:
             self.ratio = working_ratio(mixed, self._equations)
             learner = mixed.absorbed(self.ratio)
         assert learner.sums
         self.equations = equations = self._equations(learner.sums)
-        self.sampled = Sampled(self.statistics, self.design, threads)
         self.counts = Counts(
             self.statistics.n_rows,
             self.effective,
-            self.sampled.n_distinct(0, self.effective),
+            self.distinct,
             self.statistics.clustering.n_groupings,
             inflation=filling.inflation(learner.sums.tally.weight),
         )
@@ -85,10 +84,10 @@ class CurveSolution:
         couplings = [Coupling.of(own, equations, self.response) for own in equations.blocks if own.is_coupled]
         self.layout = Layout(equations, couplings, self.response)
         self.dependence = Dependence(equations, learner.ways, self.counts, roughness)
-        self.smoother = Smoother(self.dependence, couplings, roughness)
+        self.smoother = Smoother(self.dependence, couplings, self.response)
 
     def _equations(self, sums: Sums) -> Equations:
-        n_rows = min(sums.tally.effective_rows, self.effective)
+        n_rows = min(sums.tally.effective_rows / self.effective, 1) * self.distinct
         return Equations.of(sums, self.design, self.statistics.centring, self.response.modes.vectors, n_rows)
 
     @cached_property
@@ -114,6 +113,7 @@ class CurveSolution:
 
     def _refuse_if_too_few(self) -> None:
         worth = self.smoother.worth
+        self.sample.unread.check(self.counts.rows, self.response.grid)
         refuse_too_few(worth.ways[0].clusters.count, self.counts, None)
         refuse_if_worthless(self.equations.n_rows / worth.design_effect, self.counts.rows)
         needed = 5 + sum(len(block.roughness) for block in self.equations.blocks if not block.smoothness)
@@ -151,7 +151,7 @@ class CurveSolution:
             raise ValueError(
                 f"cross-validation needs at least 3 rows, or groups; the model has {len(way.clusters)}"
             )
-        starts = way.clusters.run_starts(self.smoother.worth.level_length)
+        starts = way.clusters.run_starts(self.smoother.worth.length)
         runs = self.dependence.moments[way.place].in_runs(starts)
         moves, fitted = best.moves(runs).coefficients, equations.residual_squares(best.coefficients)
         if self.learner.mixed:  # a new level's errors hold its curve, which was taken out of those sums
@@ -173,15 +173,11 @@ class CurveSolution:
         assert self.learner.sums
         return self.learner.sums
 
-    def _in_basis(self, curves: np.ndarray) -> np.ndarray:
-        """Their scores on the modes."""
-        return self.response.interpolated(curves) @ self.response.integrals @ self.response.modes.vectors
-
     def _left_out(self, residuals: np.ndarray) -> np.ndarray:
         """Residual curves, with each mode as large as it is when its run is left out."""
         errors = self._errors
-        added = self._in_basis(residuals) * (np.sqrt(errors.left_out.clip(0) / errors.fitted) - 1)
-        return residuals + added @ self.response.modes.vectors.T @ self.response.values().T
+        added = self.response.scores(residuals) * (np.sqrt(errors.left_out.clip(0) / errors.fitted) - 1)
+        return residuals + self.response.of_scores(added)
 
     @cached_property
     def _residuals(self) -> list[np.ndarray]:
@@ -218,7 +214,7 @@ class CurveSolution:
         modes = self.response.modes.vectors
         variance = (np.vdot(sums.matrix[size:, size:] @ modes, modes) - totals @ totals / weight) / weight
         mean_square = errors.left_out.sum() / weight
-        if any(self.sample.gaps) or not self.response.is_whole:
+        if self.sample.unread.n_curves or not self.response.is_whole:
             # The sums lack what the basis leaves of the curves, or hold stand-ins for their gaps.
             beyond = self._beyond_basis(mean_square)
             mean_square, variance = mean_square + beyond, variance + beyond
@@ -230,9 +226,11 @@ class CurveSolution:
 
     def _beyond_basis(self, in_sums: float) -> float:
         residuals, shares = self._residuals[0], self.response.grid.weights
-        if any(self.sample.gaps) or self.sample.earlier:
+        if self.sample.unread.n_curves or self.sample.earlier:
             return float(self.results.envelopes.get()[0].variances @ shares - in_sums)
-        return float((residuals**2 @ shares).mean() - np.square(self._in_basis(residuals)).sum(1).mean())
+        return float(
+            (residuals**2 @ shares).mean() - np.square(self.response.scores(residuals)).sum(1).mean()
+        )
 
     @cached_property
     @serial_blas
@@ -261,5 +259,8 @@ class CurveSolution:
             Deferred(self._uncertainty),
             Deferred(self._envelopes),
             Deferred(self._validation),
-            (self.filling.n_curves + self.sample.gaps[0], self.filling.n_readings + self.sample.gaps[1]),
+            (
+                self.filling.n_curves + self.sample.unread.n_curves,
+                self.filling.n_readings + int(np.sum(self.sample.unread.counts)),
+            ),
         )

@@ -33,7 +33,7 @@ def parse_plain(
         return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data), valid)
 
     # Whatever is not a requested number is marked null, and so is passed over by the cast.
-    slots = 2 * np.array(request.numbers)
+    slots = 2 * np.array(request.numbers, dtype=int)
     wanted = np.zeros(2 * width, dtype=bool)
     wanted[slots] = True
     valid = (offsets[1:] > offsets[:-1]).reshape(lines, -1) & wanted

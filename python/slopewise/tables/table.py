@@ -77,13 +77,15 @@ class Table(ABC):
         place = self._places(lines)
         slots = {column: slot for slot, column in enumerate(request.columns)}
         chosen = batch.select([slots[column] for column in request.numbers])
-        if set(chosen.schema.types) != {pa.float64()}:
+        if request.numbers and set(chosen.schema.types) != {pa.float64()}:
             converted = [
                 to_numbers(cells, request.decimal, self.dialect, self.header.names[column], place)
                 for cells, column in zip(chosen.columns, request.numbers, strict=True)
             ]
             chosen = pa.record_batch(converted, names=chosen.schema.names)
-        numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        numbers = np.empty((len(batch), 0))
+        if request.numbers:
+            numbers = chosen.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         text = {name: batch.column(slots[column]) for name, column in request.text.items()}
         return self._rows(numbers, text, lines)
 

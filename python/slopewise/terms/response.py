@@ -89,6 +89,11 @@ class ResponseTerm(CurveTerm):
         return self.size >= resolution(self.grid)
 
     @property
+    def n_added(self) -> int:
+        """Splines, for sharp features."""
+        return max(self.size - SIZES[1], 0) if resolution(self.grid) > MOST_KEPT_WHOLE else 0
+
+    @property
     def every_break(self) -> np.ndarray:
         return _every_break(self.grid)
 
@@ -121,6 +126,13 @@ class ResponseTerm(CurveTerm):
         starts = np.flatnonzero(np.diff((NODES_A_SPLINE * in_pieces).astype(int), prepend=-1))
         middles = (starts + np.r_[starts[1:], len(weights)] - 1) // 2
         return middles, np.add.reduceat(weights, starts)
+
+    def scores(self, curves: np.ndarray) -> np.ndarray:
+        """On the modes, with any gaps interpolated."""
+        return self.interpolated(curves) @ self.integrals @ self.modes.vectors
+
+    def of_scores(self, scores: np.ndarray) -> np.ndarray:
+        return scores @ self.modes.vectors.T @ self.values().T
 
     def observed(self, source: Source, slab: Slab) -> np.ndarray:
         return np.asarray(self.readings[0].of(source, slab), dtype=float)
