@@ -32,6 +32,7 @@ bench: .venv/bench.done build
 	$(SCRIPT) benches/speed.py
 	$(SCRIPT) benches/peers.py
 	$(SCRIPT) benches/polynomial_speed.py
+	$(SCRIPT) benches/responses_peers.py
 	$(SCRIPT) benches/files.py $(if $(DATA),--data $(DATA))
 
 studies: .venv/bench.done build
@@ -39,6 +40,7 @@ studies: .venv/bench.done build
 	for study in dependence gaps convergence intervals validation terms sparse_curves; do \
 	  $(SCRIPT) benches/$$study.py $(if $(DATA),--data $(DATA)) || exit; done
 	$(SCRIPT) benches/resuming.py
+	$(SCRIPT) benches/responses.py
 	$(if $(DATA),$(SCRIPT) benches/accuracy.py $(DATA))
 	$(if $(DATA),$(SCRIPT) benches/spectra.py $(DATA))
 
