@@ -13,7 +13,8 @@ from slopewise.tables import delimited
 from slopewise.tables.cells import Dialect
 from slopewise.tables.files import expand, open_files
 from slopewise.tables.layout import Layout
-from slopewise.tables.reader import Remarks, read_curves
+from slopewise.tables.reader import open_curves
+from slopewise.tables.remarks import Remarks
 
 CLEAN = "fat,site,nir_900,nir_902.5,nir_905\n1.5,Müller,0.25,,3\n2.5,Nord,-1e-12,5.125,6\n4,Nord,7,8,9.75\n"
 NUMBERS = [[0.25, np.nan, 3, 1.5], [-1e-12, 5.125, 6, 2.5], [7, 8, 9.75, 4]]
@@ -42,7 +43,7 @@ def read(tmp_path):
         with open_files([str(path)]) as (file,):
             table = file.table(Dialect(**dialect), layout.expected)
             layout = layout.settled_by(table, numeric_response=True)
-            with read_curves([(table, lambda _: None)], layout, remarks or Remarks()) as (_, curves):
+            with open_curves([(table, lambda _: None)], layout, remarks or Remarks()) as (_, curves):
                 batches = list(curves())
         sites = [site for rows in batches for site in rows.text["site"].to_pylist()]
         return np.concatenate([rows.numbers for rows in batches]), sites, layout.grids[0].tolist()
@@ -96,6 +97,20 @@ SPELLINGS = {
     "columns reversed": each_line(lambda line: ",".join(reversed(line.split(",")))),
     "line breaks in another column": each_line(lambda line: line + ',"one\ntwo, ""three""\nfour"'),
     "a quote within another column": each_line(lambda line: line + ',5" pipe'),
+    "a row of units": CLEAN.replace("\n", "\n%,,nm,nm,nm\n", 1),
+    "two rows of units": CLEAN.replace("\n", "\n%,text,AU,AU,AU\n,,Avg,Avg,Avg\n", 1),
+    "totals": CLEAN + ",Total,7.25,13.125,18.75\n",
+    "mean and SD": CLEAN + "Mean,,1,2,3\nSD,,1,2,3\n\n",
+    "a last line cut short": CLEAN + "5,Nord,1",
+    "the minus sign": CLEAN.replace("-", "\u2212"),
+    "names as R writes them": with_header("fat,site,X900,X902.5,X905"),
+    "names with no separator": with_header("fat,site,nir900,nir902.5,nir905"),
+    "names with dots": with_header("fat,site,nir.900.nm,nir.902.5.nm,nir.905.nm"),
+    "units in brackets": with_header("fat,site,900 (nm),902.5 (nm),905 (nm)"),
+    "R's row names": "".join(
+        f"{number}\t" * bool(number) + line.replace(",", "\t")
+        for number, line in enumerate(CLEAN.splitlines(True))
+    ),
     "accents apart": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -112,7 +127,6 @@ FAULTS = {
         "Title\r\n\r\n" + CLEAN.replace("\n4,", "\n\nfour,").replace("\n", "\r\n"),
         r"line 7, column 'fat': 'four'",
     ),
-    "a row of units": (CLEAN.replace("\n", "\n%,,nm,nm,nm\n", 1), r"line 2, column 'nir_900': 'nm'"),
     "a short row": (CLEAN.replace(",5.125,6", ""), r"line 3 has 3 cells where the header has 5"),
     "an unquoted decimal comma": (CLEAN.replace("5.125", "5,125"), r"line 3 has 6 cells"),
     "a long first row": (CLEAN.replace("0.25", "0,25"), r"line 2 has 6 cells"),
@@ -120,7 +134,6 @@ FAULTS = {
     "both decimal marks": (CLEAN.replace(",", ";").replace("9.75", "9,75"), r"line 4.*'9,75'.*--decimal ,"),
     "thousands": ('fat,site,nir_1,nir_2\n"1,250",a,3,4\n', r"decimals or thousands; give --decimal ,"),
     "thousands with semicolons": ("fat;site;nir_1;nir_2\n1.250;a;3;4\n", r"give --decimal \."),
-    "totals": (CLEAN + ",Total,7.25,13.125,18.75\n", r"line 5 is a summary of the other rows"),
     "nothing": ("\n\n", r"is empty"),
     "no bytes": ("", r"is empty"),
     "UTF-16 with no mark": (CLEAN.replace("ü", "u").encode("utf-16-le"), r"give its --encoding"),
@@ -155,22 +168,16 @@ def test_rows_keep_their_order_across_blocks_and_threads(read, monkeypatch):
     assert_array_equal(read("fat,site,nir_1,nir_2,nir_3\r\n" + rows)[0][:, -1], np.arange(3000))
 
 
-PARSERS = ["parse_plain", "_parse_regular", "_parse_by_row"]
-
-
-@pytest.mark.parametrize("parser", PARSERS)
+@pytest.mark.parametrize("unused", ["_as_numbers", "_as_text"])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_each_parser_alone_gives_the_same_rows(read, monkeypatch, parser, end):
+def test_cells_read_as_numbers_or_as_text_give_the_same_rows(read, monkeypatch, unused, end):
     random = np.random.default_rng(0)
     numbers = random.normal(size=(300, 4)) * 10.0 ** random.integers(-30, 30, (300, 4))
     numbers[:, :3][random.random((300, 3)) < 0.2] = np.nan
     sites = random.choice(["Müller", "7", "Nord"], 300).tolist()
     lines = [f"{d},a b,{site},{b},{a},{c}" for (a, b, c, d), site in zip(numbers, sites, strict=True)]
     text = end.join(["fat,unused,site,nir_2,nir_1,nir_3", *lines, ""]).replace("nan", "")
-    parsers = [(delimited, "parse_plain"), *((delimited.DelimitedTable, name) for name in PARSERS[1:])]
-    for owner, name in parsers:
-        if name != parser:
-            monkeypatch.setattr(owner, name, lambda *_: None)
+    monkeypatch.setattr(delimited.DelimitedTable, unused, lambda *_: None)
     result = read(text)
     assert_array_equal(result[0], numbers)
     assert result[1] == sites

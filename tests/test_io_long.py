@@ -128,7 +128,9 @@ def test_a_curve_that_runs_past_midnight_is_not_folded_into_one_day():
     table = pd.DataFrame(
         {"run": 1, "time": pd.date_range("2024-02-28 22:00", periods=5, freq="h"), "value": 0}
     )
-    with pytest.raises(ValueError, match="readings on both 2024-02-28 and 2024-02-29"):
+    assert_array_equal(sw.curves_from_long(table, "run", "time", "value").grid, range(22, 27))
+    table["time"] = pd.date_range("2024-02-28 22:00", periods=5, freq="17h")
+    with pytest.raises(ValueError, match=r"readings on both 2024-02-2\d and 2024-0"):
         sw.curves_from_long(table, "run", "time", "value")
 
 

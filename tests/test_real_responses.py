@@ -20,7 +20,9 @@ def test_speed_matters_where_spm1d_finds_that_it_does(real_data):
     steps, speed = pd.read_csv(real_data / "gait.csv"), sw.Scalar("speed", "speed")
     regions = fitted(steps.query("subject == 's0'"), "force", speed).regions()
     np.testing.assert_allclose([own[:2] for own in regions], SPM1D, atol=1)
-    signs = fitted(steps, "force", speed, sw.Random("subject", "subject")).band(0.95, True, term="speed").signs
+    signs = (
+        fitted(steps, "force", speed, sw.Random("subject", "subject")).band(0.95, True, term="speed").signs
+    )
     assert (signs[5:25] == 1).all()
     assert (signs[42:58] == -1).all()
 

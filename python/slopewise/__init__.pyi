@@ -22,6 +22,7 @@ from .learners.kernel import KernelStep as KernelStep
 from .polynomial.schemes import Cutoff as Cutoff
 from .polynomial.schemes import Landweber as Landweber
 from .polynomial.schemes import Tikhonov as Tikhonov
+from .tables.from_files import read_curves as read_curves
 from .tables.long import curves_from_long as curves_from_long
 from .terms.curve import Curve as Curve
 from .terms.penalty import Penalty as Penalty

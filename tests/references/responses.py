@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-import spm1d
 
 LMER = """
 d <- read.csv(commandArgs(TRUE)[1])
@@ -17,8 +16,11 @@ slope <- function(i) lme4::fixef(lme4::lmer(d[[paste0("signal_", i)]] ~ lick_rat
 cat(round(sapply(seq(1, 43, 2), slope), 2), sep = ", ")
 """
 
-folder = Path(sys.argv[1])
-steps = pd.read_csv(folder / "gait.csv").query("subject == 's0'")
-found = spm1d.stats.regress(steps.filter(like="force_").to_numpy(), steps.speed.to_numpy())
-print([cluster.endpoints for cluster in found.inference(0.05, two_tailed=True).clusters], flush=True)
-subprocess.run([os.environ.get("RSCRIPT", "Rscript"), "-e", LMER, folder / "photometry.csv"], check=True)
+if __name__ == "__main__":
+    import spm1d
+
+    folder = Path(sys.argv[1])
+    steps = pd.read_csv(folder / "gait.csv").query("subject == 's0'")
+    found = spm1d.stats.regress(steps.filter(like="force_").to_numpy(), steps.speed.to_numpy())
+    print([cluster.endpoints for cluster in found.inference(0.05, two_tailed=True).clusters], flush=True)
+    subprocess.run([os.environ.get("RSCRIPT", "Rscript"), "-e", LMER, folder / "photometry.csv"], check=True)

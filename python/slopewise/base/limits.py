@@ -51,3 +51,6 @@ def one_of(name: str, value: Any, *options: _Option) -> _Option:
 
 def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+UNNAMED = "Unnamed: 0"  # what pandas, and we, call a first column that has no name

@@ -17,6 +17,9 @@ class _Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        return super().main(*args, windows_expand_args=False, **kwargs)  # we expand patterns, in order
+
     def invoke(self, ctx: click.Context) -> object:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -68,6 +71,7 @@ def main() -> None:
     help="The time between checkpoints.",
 )
 @options.reread
+@options.complete
 @options.columns
 @options.long_tables
 @options.series
@@ -77,14 +81,16 @@ def main() -> None:
 def fit(**settings: Any) -> None:
     """Fit a model to tables, and print its summary.
 
-    FILES are CSV or TSV (gzipped or not), Parquet or Excel files, patterns such as 'logs/*.csv', or - for
-    standard input. A wide table has a curve in each row, in columns named like nir_900, nir_902 or just 900,
-    902. A long table has one reading in each row, and needs --by and --along.
+    FILES are CSV or TSV (gzipped or not), Parquet, Excel or JCAMP-DX files, patterns such as 'logs/*.csv', or
+    - for standard input, which is learned as it arrives. A wide table has a curve in each row, in columns
+    named like nir_900, nir_902 or just 900, 902. A long table has one reading in each row, and needs --by and
+    --along.
 
     \b
     Examples:
       slopewise fit tecator.csv --response fat --curve absorbance --output fat.slopewise
       slopewise fit spectra.xlsx --response octane --preprocess auto --report octane.html
+      slopewise fit 'scans/*.jdx' --join lab.csv --on sample --response protein
       slopewise fit visits.csv --response case --loss logistic --curve cca --group subject
       slopewise fit beijing/*.csv --response PM2.5 --curve O3 --curve WSPM \\
           --by year,month,day,station --along hour --report air.html
@@ -109,12 +115,14 @@ def fit(**settings: Any) -> None:
 @options.report
 @options.level
 @options.reread
+@options.complete
 @options.dialect
 def update(**settings: Any) -> None:
     """Add the curves of more files to a saved model.
 
     The files need the columns that the model was fitted with, in any order. The model changes only if all
-    of them can be read. Updates of one model take turns, so none is lost.
+    of them can be read. Of a log that has grown, only the new rows are learned. Updates of one model take
+    turns, so none is lost.
 
     \b
     Example:

@@ -15,6 +15,7 @@ from slopewise.data.lifetimes import Lifetimes
 from slopewise.learners.reservoir import Reservoir
 from slopewise.tables.dates import date_key
 from slopewise.tables.layout import Layout
+from slopewise.tables.reader import is_missing, lack_a_response
 from slopewise.tables.table import Rows
 
 _SAMPLE_CURVES = 1000
@@ -165,19 +166,19 @@ def screen(faults: Iterator[Fault], usable: np.ndarray, skipped: Counter[str]) -
     return usable
 
 
+def unanswered(layout: Layout) -> str:
+    """The reason for leaving out a curve with no response."""
+    return f"no {'readings of ' * layout.response_is_curve}{' or '.join(layout.responses)}"
+
+
 def faults(
     rows: Rows, layout: Layout, lowest: float = -MAX_MAGNITUDE, levels: Mapping[str, list[str]] | None = None
 ) -> Iterator[Fault]:
     """Why rows cannot be used. ``lowest`` rules out low responses, and ``levels`` new categories."""
     numbers = rows.numbers
 
-    def missing(name: str) -> np.ndarray:
-        if name in layout.labels:
-            return rows.text[name].is_null().to_numpy(zero_copy_only=False)
-        return np.isnan(numbers[:, layout.slot(name)])
-
     if layout.plain_responses:
-        yield f"no {' or '.join(layout.responses)}", np.array([*map(missing, layout.responses)]).all(axis=0)
+        yield unanswered(layout), lack_a_response(rows, layout)
     if not validity.are_usable(numbers):
         for name, span in zip(layout.curves, layout.spans, strict=True):
             yield f"no readings of {name}", np.isnan(numbers[:, span]).all(axis=1)
@@ -187,7 +188,7 @@ def faults(
     for name in filter(
         None, (*covariates, layout.group, layout.weight, layout.exposure, layout.event, layout.strata)
     ):
-        yield f"no {name}", missing(name)
+        yield f"no {name}", is_missing(rows, layout, name)
     for name in filter(None, (layout.weight, layout.exposure)):
         yield f"zero or negative {name}", numbers[:, layout.slot(name)] <= 0
     lowest = 0 if layout.event else lowest

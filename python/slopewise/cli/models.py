@@ -21,6 +21,7 @@ _NEEDS = {
     "points": "by",
     "average_repeats": "by",
     "total": "by",
+    "day_start": "by",
     "window": "derivative",
     "strata": "event",
 }

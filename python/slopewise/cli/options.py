@@ -1,14 +1,14 @@
 """The command line's options, in the sections that ``--help`` shows."""
 
-import codecs
 import csv
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from slopewise.base.limits import GAPS, MAX_POINTS, REACHES, SCATTER
+from slopewise.base.limits import GAPS, MAX_POINTS, REACHES, SCATTER, UNNAMED
 
 Handler = Callable[..., None]
 Decorator = Callable[[Handler], Handler]
@@ -59,22 +59,22 @@ def _flag(help: str) -> dict[str, Any]:
 
 
 def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    rows = csv.reader(values, skipinitialspace=True)
+    rows = csv.reader(
+        [UNNAMED + own if own[:1] in ("", ",") else own for own in values], skipinitialspace=True
+    )
     return tuple(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))
 
 
 def _separator(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
-    value = "\t" if value in ("tab", r"\t") else value
-    if value is not None and (len(value) != 1 or not value.isascii() or value.isalnum() or value in '"\r\n'):
-        raise click.BadParameter(f"{value!r} is not one mark, such as ';', or the word tab")
-    return value
+    return "\t" if value in ("tab", r"\t") else value
 
 
-def _encoding(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
-    try:
-        return value and codecs.lookup(value).name
-    except LookupError:
-        raise click.BadParameter(f"{value!r} is not an encoding, such as utf-8 or cp1251") from None
+def _name(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    return UNNAMED if value == "" else value
+
+
+def _hour(_context: click.Context, _option: click.Parameter, value: datetime | None) -> float | None:
+    return None if value is None else value.hour + value.minute / 60
 
 
 files = click.argument("files", nargs=-1, required=True)
@@ -86,6 +86,10 @@ keep_rows = click.option(
     **_flag("Save training rows with the model, so that any update is exact. Only you can read it."),
 )
 reread = click.option("--reread", **_flag("Accept a file whose rows the model has had already."))
+
+complete = click.option(
+    "--complete", **_flag("The files will not grow, so learn their last curves even if they end early.")
+)
 
 columns = _section(
     "Columns",
@@ -141,7 +145,14 @@ long_tables = _section(
         ),
         "--along": _column(
             "The position along a curve: a number or a time of day. Give one timestamp to both --by and "
-            "--along for a curve a day."
+            "--along for a curve a day.",
+            callback=_name,
+        ),
+        "--day-starts day_start": dict(
+            type=click.DateTime(["%H:%M", "%H"]),
+            callback=_hour,
+            metavar="TIME",
+            help="Times before this end the day before. By default 0:00, unless the readings show otherwise.",
         ),
         "--points": dict(
             type=click.IntRange(2, MAX_POINTS), help="Interpolate to this many evenly spaced positions."
@@ -244,13 +255,15 @@ estimator = _section(
 )
 
 dialect = _section(
-    "Reading files (seldom needed)",
+    "Reading files",
     {
+        "--join": dict(metavar="FILE", help="Take further columns, such as lab values, from this table."),
+        "--on": _column("With --join: the column that names a sample in both.", callback=_name),
+        "--transpose": _flag("Each sample is a column, and the first column holds the positions."),
+        "--allow-skips": _flag("Go on though most of the curves cannot be used."),
         "--separator": dict(metavar="MARK", callback=_separator, help="What separates cells."),
         "--decimal": dict(type=click.Choice([".", ","]), help="The decimal mark."),
-        "--encoding": dict(
-            metavar="NAME", callback=_encoding, help="For text that is not UTF-8, UTF-16 or Windows-1252."
-        ),
+        "--encoding": dict(metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252."),
         "--sheet": dict(metavar="NAME", help="The sheet of a workbook that has several."),
         "--missing": dict(
             metavar="TEXT", multiple=True, help="Another mark of a missing value, such as -999."

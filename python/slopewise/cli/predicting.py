@@ -19,8 +19,8 @@ from slopewise.cli.outputs import check_outputs
 from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.cox import FunctionalCoxRegressor
 from slopewise.estimators.response import FunctionalResponseRegressor
-from slopewise.tables.provenance import omissions
-from slopewise.tables.reader import Remarks, read_curves
+from slopewise.tables.reader import open_curves
+from slopewise.tables.remarks import Remarks, omissions
 
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
@@ -50,9 +50,11 @@ def predict(settings: Settings) -> None:
         check_outputs([output], [settings["model"], *inputs.paths], tables=True)
         if layout.along and not layout.curves and not inputs.first.header.has(layout.along):
             layout = replace(layout, by=(), along=None)  # covariates alone need only a row for each curve
+        if inputs.first.sample_name and not layout.ids:
+            layout = replace(layout, ids=(inputs.first.sample_name,))
         carried = list(dict.fromkeys([*layout.by, *layout.time, *layout.sites, *layout.ids]))
         with (
-            read_curves(inputs, layout, remarks) as (_, curves),
+            open_curves(inputs, layout, remarks, source.levels) as (_, curves),
             replace_atomically(output) if output else nullcontext(sys.stdout.buffer) as file,
         ):
             # The header waits for the first rows, so that an unreadable file leaves no output.

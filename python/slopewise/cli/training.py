@@ -1,8 +1,8 @@
 """One pass of curves through an estimator, with an account of what was used."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +11,9 @@ from slopewise.base.errors import WildRowsError
 from slopewise.cli.examples import Examples, Sample, faults, screen
 from slopewise.estimators.base import FunctionalEstimator
 from slopewise.families import family_of
-from slopewise.tables.names import fold, listing
-from slopewise.tables.provenance import Provenance, omissions
-from slopewise.tables.reader import Remarks
+from slopewise.tables.names import listing
+from slopewise.tables.provenance import Provenance
+from slopewise.tables.remarks import Remarks, check_losses
 from slopewise.tables.table import Rows
 from slopewise.terms.response import NAME
 
@@ -32,14 +32,13 @@ class Training:
         self._streams = hasattr(model, "partial_fit")
         self._held: list[Examples] = []
         self._sample = Sample(source.layout)
+        self._reasons: Counter[str] = Counter()
+        self._n_read = 0
 
-    def run(
-        self, batches: Iterable[Rows], remarks: Remarks, done: int, after_batch: Callable[[], None]
-    ) -> Examples:
-        """Learns from all but the first ``done`` curves, which a checkpoint holds, and returns a sample."""
+    def feed(self, batches: Iterable[Rows], done: int, after_batch: Callable[[], None]) -> None:
+        """Learns from all but the first ``done`` curves, which a checkpoint holds."""
         source, layout = self.source, self.source.layout
         lowest = family_of(getattr(self.model, "loss", "squared")).lowest
-        reasons: Counter[str] = Counter()
         for rows in batches:
             fresh = np.arange(len(rows)) >= done
             done -= len(rows)
@@ -51,25 +50,32 @@ class Training:
             self._sample.offer(examples, sampled)
             if usable.any():
                 self._learn(examples[usable])
-            reasons += skipped
+            self._reasons += skipped
+            self._n_read += len(rows)
             source.n_read += int(fresh.sum())
             source.skipped = dict(Counter(source.skipped) + skipped)
             if fresh.any() and source.n_used:
                 after_batch()
 
-        if not self._sample.reservoir.offered:
-            why = omissions(reasons + remarks.skipped) or ["There are no rows below the header."]
-            raise ValueError(" ".join(["no curve can be used.", *why]))
+    def check_losses(self, remarks: Remarks, n_excused: int, allowed: bool) -> None:
+        """``n_excused`` of the curves that were skipped may yet be learned."""
+        losses = replace(remarks, skipped=self._reasons + remarks.skipped)
+        check_losses(self._sample.reservoir.offered, self._n_read - n_excused, losses, allowed)
+
+    def has_only_read(self, n_curves: int) -> bool:
+        return self._n_read == n_curves
+
+    def finish(self) -> Examples | None:
+        """Returns a sample of the curves, if there were any."""
+        source = self.source
         if self._held:
             held, self._held = Examples.joined(self._held), []
             self._fit(self.model.fit, held)
             self.model.source_ = source  # fit forgets it
         self.model._conclude()
         self._skip(["a wild value"] * (source.n_used - self.model.n_rows_))
-        for name, labels in source.levels.items():
-            _note_near_twins(name, labels, remarks)
-        source.skipped = dict(Counter(source.skipped) + remarks.skipped)
-        source.notes = list(dict.fromkeys([*source.notes, *remarks.notes]))
+        if not self._sample.reservoir.offered:
+            return None
         sample = self._sample.rows
         is_ordinary = self.model._are_ordinary(sample.X, sample.y)
         return sample[is_ordinary] if is_ordinary.any() else sample
@@ -119,12 +125,3 @@ def check_classes(name: str, labels: Iterable[str]) -> None:
             f"{name!r} has more than {_MOST_CLASSES} different labels ({listing(labels, most=3)}), "
             "too many for classes; a response must hold numbers, or a few classes"
         )
-
-
-def _note_near_twins(name: str, labels: list[str], remarks: Remarks) -> None:
-    """Only a note, since Aa and AA may be different things."""
-    first: dict[str, str] = {}
-    for label in labels:
-        twin = first.setdefault(re.sub(r"[.\x00-\x1f]+$", "", fold(label)), label)
-        if twin != label:
-            remarks.note(f"{name} has both {twin!r} and {label!r}, which were taken to be different labels.")

@@ -18,8 +18,9 @@ from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.files import load
 from slopewise.estimators.response import FunctionalResponseRegressor
-from slopewise.tables.provenance import Provenance, omissions
-from slopewise.tables.reader import Remarks, read_curves
+from slopewise.tables.provenance import Provenance
+from slopewise.tables.reader import open_curves
+from slopewise.tables.remarks import Remarks, check_losses, omissions
 
 N_WORST = 10
 
@@ -37,18 +38,17 @@ def _known_curves(
         if any(are_known) and not all(are_known):
             name = inputs.files[are_known.index(True)].name
             raise ValueError(f"the model was fitted to {name} but not to the other files; give them apart")
-        with read_curves(inputs, layout, remarks) as (_, curves):
+        with open_curves(inputs, layout, remarks, source.levels) as (_, curves):
 
             def batches() -> Iterator[Examples]:
-                n_used = 0
+                n_used = n_read = 0
                 for rows in curves():
+                    n_read += len(rows)
                     problems = faults(rows, layout, lowest, source.levels)
                     if (usable := screen(problems, np.ones(len(rows), dtype=bool), remarks.skipped)).any():
                         n_used += int(usable.sum())
                         yield Examples.of(rows, layout)[usable]
-                if not n_used:
-                    why = omissions(remarks.skipped) or ["There are no rows below the header."]
-                    raise ValueError(" ".join(["no curve can be used.", *why]))
+                check_losses(n_used, n_read, remarks, settings["allow_skips"] or all(are_known))
 
             yield batches(), all(are_known)
     for sentence in [*omissions(remarks.skipped), *remarks.notes]:

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from slopewise.base.errors import Advice, OptionError
 from slopewise.tables.layout import Layout
-from slopewise.tables.reader import Remarks
-from slopewise.tables.table import Rows
+from slopewise.tables.remarks import Remarks
+from slopewise.tables.table import Marks, Rows
 
 MOST_SPARSE = 32  # readings. A curve of no more, on a grid of four times as many, is not interpolated.
 
@@ -21,6 +21,7 @@ class Sorted:
     rows: Rows
     positions: np.ndarray
     starts: np.ndarray
+    are_times_of_day: bool
 
     @cached_property
     def curve(self) -> np.ndarray:
@@ -44,7 +45,20 @@ def assemble(readings: Sorted, layout: Layout, remarks: Remarks) -> Rows:
         for name, column in rows.text.items()
     }
     numbers = np.column_stack([_on_grid(readings, layout, remarks), *scalars])
-    return Rows(numbers, text, rows.lines[starts], lambda curve: rows.place(starts[curve]))
+    marks = rows.marks and _marks(readings, rows.marks, remarks)
+    return Rows(numbers, text, rows.lines[starts], lambda curve: rows.place(starts[curve]), marks)
+
+
+def _marks(readings: Sorted, marks: Marks, remarks: Remarks) -> Marks:
+    """A curve is learned once, so what is added to it later is left out."""
+    edges = np.append(readings.starts, len(readings.rows))
+    are_old = np.logical_or.reduceat(marks.are_old, readings.starts)
+    if n_late := np.count_nonzero(are_old[readings.curve] & ~marks.are_old):
+        remarks.skipped["readings with a curve that had been learned already"] += int(n_late)
+    return Marks(
+        are_old,
+        lambda curves: marks.entries(np.concatenate([np.arange(*edges[own : own + 2]) for own in curves])),
+    )
 
 
 def _sums(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,21 +101,40 @@ def _one_label(readings: Sorted, name: str, layout: Layout) -> pa.Array:
     return coded.dictionary.take(pa.array(chosen, mask=chosen < 0))
 
 
-def _without_repeats(readings: Sorted, layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _is_clock_change(curve: np.ndarray, positions: np.ndarray, fresh: np.ndarray) -> bool:
+    """Whether each curve with repeats has just one hour of the night twice."""
+    for own in np.unique(curve[~fresh]):
+        rows = slice(*np.searchsorted(curve, [own, own + 1]))
+        repeated, distinct = positions[rows][~fresh[rows]], positions[rows][fresh[rows]]
+        hour = distinct[(repeated[0] <= distinct) & (distinct < repeated[0] + 1 - 1e-9)]
+        if 4 <= repeated[0] % 24 < 23 or not np.array_equal(hour, repeated):
+            return False
+    return True
+
+
+def _without_repeats(
+    readings: Sorted, layout: Layout, remarks: Remarks
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The curve, position and values of each reading, with one reading for each position of a curve."""
     curve, positions = readings.curve, readings.positions
     values = readings.rows.numbers[:, : len(layout.curves)]
     fresh = (np.diff(curve, prepend=-1) != 0) | (np.diff(positions, prepend=np.nan) != 0)
     if fresh.all():
         return curve, positions, values
-    if not layout.average_repeats:
-        row = int(np.argmin(fresh))
+    row = int(np.argmin(fresh))
+    is_clock_change = not layout.average_repeats and _is_clock_change(curve, positions, fresh)
+    if is_clock_change and readings.are_times_of_day:
+        remarks.note(
+            f"An hour that comes twice, as when the clocks go back, was averaged: {readings.rows.place(row)}."
+        )
+    elif not layout.average_repeats:
         raise OptionError(
             f"{readings.describe(row, layout)} has two readings at {layout.along} = {positions[row]:g} "
             f"({readings.rows.place(row - 1)} and {readings.rows.place(row)}); add to ",
             Advice("--by", "by"),
             " the column that tells them apart, or give ",
             Advice("--average-repeats", "average_repeats=True"),
+            ", as for an hour that comes twice when the clocks go back" * is_clock_change,
         )
     return curve[fresh], positions[fresh], _sums(values, np.flatnonzero(fresh))[1]
 
@@ -130,7 +163,7 @@ def _on_grid(readings: Sorted, layout: Layout, remarks: Remarks) -> np.ndarray:
     if not layout.curves:
         return np.empty((len(readings.starts), 0))
     grid = layout.grids[0]
-    curve, positions, values = _without_repeats(readings, layout)
+    curve, positions, values = _without_repeats(readings, layout, remarks)
     slot = np.searchsorted(grid, positions).clip(max=len(grid) - 1)
     exact = grid[slot] == positions
     result = np.full((len(readings.starts), len(layout.curves), len(grid)), np.nan)

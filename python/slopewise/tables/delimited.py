@@ -1,304 +1,265 @@
-"""Text tables: finding the header, then parsing blocks of lines on several threads.
+"""Text tables, parsed in blocks of lines on several threads.
 
-Arrow parses each block, by a shortcut if it is plain. A block that it refuses, or that has blank or
-multi-line rows, is parsed again row by row, which either copes or names the line at fault.
+Arrow reads a block's numbers at once. If it cannot, it reads the cells as text, and we then either cope or
+name the line at fault.
 """
 
-import csv
-import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import contextmanager, suppress
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+import charset_normalizer
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
+import pyarrow.compute as pc
 import pyarrow.csv
-from bs4 import UnicodeDammit
 
-from slopewise.tables.cells import Dialect
-from slopewise.tables.names import Header, fold, split_position
-from slopewise.tables.plain import parse_plain
-from slopewise.tables.table import SAMPLE_ROWS, Request, Rows, Table
+from slopewise.tables import margins
+from slopewise.tables.cells import Dialect, Place
+from slopewise.tables.margins import Expected, Line, Top
+from slopewise.tables.splitting import Cells, count_lines, cut, parse, split, split_rows
+from slopewise.tables.table import SAMPLE_ROWS, Progress, Request, Rows
+from slopewise.tables.written import WrittenTable
 
 BLOCK_BYTES = 4 << 20
 _SEPARATORS = (",", ";", "\t", "|")
-_TITLE_ROWS = 200
-_LONGEST_NAME = 300
-_SAMPLE_CELLS = 50_000
-_TOTAL = re.compile(rb"[\s\",;|]*((?:grand )?totals?|sum|average|mean):?[ \"]*[,;\t|]", re.IGNORECASE)
-
-# A block's line numbers, and its bytes in UTF-8.
-Block = tuple[range, bytes]
-# The names and the positions that a header should hold.
-Expected = Iterable[str | float]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the likeliest first
+_GZIP = b"\x1f\x8b"
+_TOP_BYTES = 1 << 18
+_TOTAL = re.compile(rf"(?im)^[\s\",;|]*{margins.TOTAL}".encode())
 
 
-class DelimitedTable(Table):
-    """A CSV or TSV file. The header is the early row that holds most of the ``expected`` names."""
+class Block(NamedTuple):
+    """Whole rows, in UTF-8."""
 
-    unit = "line"
-    separator: str
+    lines: range
+    data: bytes
 
-    def __init__(self, name: str, source: Path | bytes, dialect: Dialect, expected: Expected) -> None:
-        self.dialect = dialect
-        self._name = name
-        self._source = source
-        self._block_bytes = BLOCK_BYTES
+
+class Text:
+    """A text file, gzipped or not. ``line_of`` gives the number by which the user knows a line."""
+
+    def __init__(
+        self, name: str, path: Path, encoding: str | None, line_of: Callable[[int], int] = int
+    ) -> None:
+        self.name, self.line_of, self.path = name, line_of, path
         with self._open("utf-8") as (stream, _):
             start = stream.read(BLOCK_BYTES)
-        if not start:
+        if not start.strip():
             raise ValueError(f"{name} is empty")
-        while start[-1:] >= b"\x80":  # Ends the sample between characters.
-            start = start[:-2]
-        self._encoding = (
-            dialect.encoding or UnicodeDammit(start, user_encodings=["utf-8", "cp1252"]).original_encoding
-        ) or "utf-8"
-
-        lines: list[str] = []
-        for _, block in self._blocks(skip=0):
-            lines += [line.decode(errors="replace") for line in block.splitlines(keepends=True)]
-            if len(lines) > 10:
-                break
-        self.separator, self._skip, names = _find_header(name, lines, dialect.separator, expected)
-        self.header = Header(name, names)
-        self._named = max(index + 1 for index, column in enumerate(self.header.names) if column)
-        body = (row for _, row in _records(lines[self._skip :], self.separator))
-        self._sample = list(islice(body, min(SAMPLE_ROWS, 2 + _SAMPLE_CELLS // len(names))))
-        self._width = max(self._named, len(self._sample[0]) if self._sample else 0)
-        # Very wide tables need larger blocks, or the cost of each column outweighs the parsing.
-        self._block_bytes = BLOCK_BYTES * min(1 + self._width // 2000, 3)
-
-    def sample(self, columns: Sequence[int]) -> Iterable[str]:
-        return (row[column].strip() for row in self._sample for column in columns if column < len(row))
-
-    def _batches(self, request: Request, progress: Callable[[float], None]) -> Iterator[Rows]:
-        options = self._arrow_options(request)
-
-        # A file that is not plain in one block is seldom plain in the next.
-        plain = self._width <= len(self.header.names)
-
-        def parse(block: Block) -> Rows:
-            nonlocal plain
-            span, data = block
-            if plain and (cells := parse_plain(data, self.separator, (len(span), self._width), request)):
-                return self._rows(*cells, np.arange(span.start, span.stop))
-            plain = False
-            batch, lines = self._parse_regular(block, options) or self._parse_by_row(block, request)
-            return self._convert(batch, lines, request)
-
-        workers = min(pa.cpu_count(), 4)
-        pending: deque[Future[Rows]] = deque()
-        last = (range(0), b"")
-        with ThreadPoolExecutor(workers) as pool:
-            for block in self._blocks(self._skip, progress):
-                pending.append(pool.submit(parse, block))
-                last = block
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        self._refuse_totals(last)
+        if encoding is None:
+            end = start.rfind(b"\n") + 1 if len(start) == BLOCK_BYTES else 0
+            # No text is too messy for the threshold, as a table of numbers would otherwise be.
+            lines = start[: end + (start[end : end + 1] == b"\0") or None]
+            found = charset_normalizer.from_bytes(lines, cp_isolation=_ENCODINGS, threshold=100)
+            if not found:
+                raise ValueError(
+                    f"{name} is not CSV, Parquet or a workbook; if it is text, give its --encoding"
+                )
+            encoding = min((own.encoding for own in found), key=_ENCODINGS.index)
+        self.encoding = encoding
 
     @contextmanager
     def _open(self, encoding: str) -> Iterator[tuple[BinaryIO, Callable[[], float]]]:
-        """The table as UTF-8, and a function for the share of it that has been read."""
-        source = self._source
-        with pa.OSFile(str(source)) if isinstance(source, Path) else pa.BufferReader(source) as file:
-            gzipped = file.read(2) == b"\x1f\x8b"
+        """The text as UTF-8, and a function for the share of it that has been read."""
+        with pa.OSFile(str(self.path)) as file:
+            gzipped = file.read(2) == _GZIP
             file.seek(0)
             size = max(file.size(), 1)
             stream = pa.CompressedInputStream(file, "gzip") if gzipped else file
             try:
                 yield pa.transcoding_input_stream(stream, encoding, "utf-8"), lambda: file.tell() / size
             except UnicodeError as error:
-                raise ValueError(f"{self._name} is not {encoding} text; give its --encoding") from error
+                raise ValueError(f"{self.name} is not {encoding} text; give its --encoding") from error
             except OSError as error:
-                raise ValueError(f"{self._name} cannot be read to its end: {error}") from error
+                raise ValueError(f"{self.name} cannot be read to its end: {error}") from error
 
-    def _blocks(self, skip: int, progress: Callable[[float], None] = lambda _: None) -> Iterator[Block]:
-        """Whole rows from the line after ``skip`` on."""
+    def blocks(self, start: int = 1, size: int = 1, progress: Progress = lambda _: None) -> Iterator[Block]:
+        """From a line on, at ``size`` times the usual length."""
         line = 1
-        with self._open(self._encoding) as (stream, share):
-            for block in filter(None, _cut(stream, self._block_bytes)):
+        with self._open(self.encoding) as (stream, share):
+            for block in filter(None, cut(stream, size * BLOCK_BYTES)):
                 if line == 1:
                     block = block.removeprefix(b"\xef\xbb\xbf")
-                if line <= skip:
+                if line < start:
                     lines = block.splitlines(keepends=True)
-                    dropped = min(len(lines), skip + 1 - line)
+                    dropped = min(len(lines), start - line)
                     line, block = line + dropped, b"".join(lines[dropped:])
                 if block:
-                    span = range(line, line + _count_lines(block))
-                    yield span, block
+                    span = range(line, line + count_lines(block))
+                    yield Block(span, block)
                     line = span.stop
                 progress(share())
 
-    def _arrow_options(self, request: Request) -> tuple[pa.csv.ParseOptions, pa.csv.ConvertOptions]:
+    def top(self) -> bytes:
+        """Enough lines to show the header and what the columns hold."""
+        lines: list[bytes] = []
+        for block in self.blocks():
+            lines += block.data.splitlines(keepends=True)
+            if len(lines) > 20:
+                break
+        enough = int(np.searchsorted(np.cumsum([*map(len, lines[:SAMPLE_ROWS])]), _TOP_BYTES))
+        return b"".join(lines[: max(enough, 12)]).decode(errors="replace").encode()
+
+    def checked(self, block: Block) -> bytes:
+        try:
+            block.data.decode()
+        except UnicodeDecodeError as error:
+            line = self.line_of(block.lines.start + count_lines(block.data[: error.start + 1]) - 1)
+            raise ValueError(
+                f"{self.name}, line {line} is not UTF-8 text; give the file's --encoding"
+            ) from error
+        return block.data
+
+    def whole(self) -> bytes:
+        return b"".join(map(self.checked, self.blocks()))
+
+
+class DelimitedTable(WrittenTable):
+    """A CSV or TSV file. Its separator is the one that gives the best header."""
+
+    def __init__(self, text: Text, dialect: Dialect, expected: Expected) -> None:
+        self._text, data = text, text.top()
+        marks = (
+            [dialect.separator] if dialect.separator else [own for own in _SEPARATORS if own.encode() in data]
+        )
+        rows = {mark: own for mark in marks or [","] if (own := split_rows(data, mark))}
+        if not rows:
+            raise ValueError(f"{text.name} is empty")
+        tops = {mark: margins.find_header(own, expected) for mark, own in rows.items()}
+        self._mark = self.separator = max(
+            tops, key=lambda mark: (tops[mark].score, len(tops[mark].names) > 1)
+        )
+        top = tops[self._mark]
+        if not top.score[0] and b"\0" in data:
+            raise ValueError(
+                f"{text.name} is not CSV, Parquet or a workbook; if it is text, give its --encoding"
+            )
+        if len(top.names) == 1:
+            raise ValueError(
+                f"{text.name} has one column, {top.names[0][:60]!r}; if it is a table, give its --separator"
+            )
+        super().__init__(text.name, self._with_row_names(top), dialect)
+        self._named = max(index + 1 for index, name in enumerate(self.header.names) if name)
+        self._width = max(self._named, len(self._sample[0][1]) if self._sample else 0)
+
+    def _with_row_names(self, top: Top) -> Top:
+        """R's ``write.table`` gives them no cell in the header. Between commas, it could be a decimal."""
+        body = [row for _, row in top.body]
+        are_longer = all(len(row) == len(top.names) + 1 for row in body) and any(row[-1] for row in body)
+        if are_longer and self._mark != "," and len({row[0] for row in body}) == len(body):
+            top.names.insert(0, "")
+        return top
+
+    @property
+    def place(self) -> Place:
+        name, line_of = self._name, self._text.line_of
+        return lambda line: f"{name}, line {line_of(line)}"
+
+    @property
+    def has_plain_lines(self) -> bool:
+        """Whether the file may be cut after any newline byte."""
+        with self._text.path.open("rb") as file:
+            return self._text.encoding.replace("_", "-")[:6] != "utf-16" and file.read(2) != _GZIP
+
+    @property
+    def rows(self) -> list[Line]:
+        return split_rows(self._text.whole(), self._mark)
+
+    def _batches(self, request: Request, progress: Progress) -> Iterator[Rows]:
+        self._note_extra_rows(request)
+        types = self._types(request)
+
+        def read(block: Block, is_last: bool) -> Rows:
+            if not (is_last and _TOTAL.search(block.data)) and (batch := self._as_numbers(block, types)):
+                return self._convert(batch, np.arange(block.lines.start, block.lines.stop), request)
+            return self._from_cells(*self._as_text(block, request), request, is_last)
+
+        workers = min(pa.cpu_count(), 4)
+        pending: deque[Future[Rows]] = deque()
+        # Very wide tables need larger blocks, or the cost of each column outweighs the parsing.
+        blocks = self._text.blocks(self.start, min(1 + self._width // 2000, 3), progress)
+        with ThreadPoolExecutor(workers) as pool:
+            for block, following in pairwise(chain(blocks, [None])):
+                assert block
+                if following is None and not block.data.endswith((b"\n", b"\r")):
+                    self.open_line = block.lines[-1]
+                pending.append(pool.submit(read, block, following is None))
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _types(self, request: Request) -> pa.csv.ConvertOptions:
         types = {column: pa.float64() for column in request.numbers}
         types |= {column: pa.string() for column in request.text.values()}
         # Cells beyond the header, which a trailing separator makes, must be empty.
         types |= {column: pa.null() for column in range(len(self.header.names), self._width)}
-        return (
-            pa.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
-            pa.csv.ConvertOptions(
-                column_types={str(column): kind for column, kind in types.items()},
-                include_columns=[str(column) for column in types],
-                null_values=self.dialect.blanks,
-                decimal_point=request.decimal,
-            ),
+        return pa.csv.ConvertOptions(
+            column_types={str(column): kind for column, kind in types.items()},
+            include_columns=[str(column) for column in types],
+            null_values=self.dialect.blanks,
+            decimal_point=request.decimal.mark,
         )
 
-    def _parse_regular(
-        self, block: Block, options: tuple[pa.csv.ParseOptions, pa.csv.ConvertOptions]
-    ) -> tuple[pa.RecordBatch, np.ndarray] | None:
-        """The block parsed by Arrow, or None unless each line is a well-formed row with a value in it."""
-        span, data = block
+    def _as_numbers(self, block: Block, types: pa.csv.ConvertOptions) -> pa.RecordBatch | None:
+        """None unless each line is a well-formed row with a value in it."""
+        data = block.data
         if b'"' in data and (b' "' in data or data.count(b'"') % 2):
             return None
-        names = [str(column) for column in range(self._width)]
-        layout = pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
-        try:
-            table = pa.csv.read_csv(pa.py_buffer(data), layout, *options)
-        except pa.ArrowInvalid:
-            return None
-        batch = table.combine_chunks().to_batches()[0]
-        if len(batch) != len(span) or _has_blank_row(batch):
-            return None
-        return batch, np.arange(span.start, span.stop)
+        with suppress(pa.ArrowInvalid):
+            batch = parse(data, self._mark, self._width, types).combine_chunks().to_batches()[0]
+            if len(batch) == len(block.lines) and not _has_blank_row(batch):
+                return batch
+        return None
 
-    def _parse_by_row(self, block: Block, request: Request) -> tuple[pa.RecordBatch, np.ndarray]:
-        first, data = block[0].start, block[1]
-        try:
-            text = data.decode()
-        except UnicodeDecodeError as error:
-            line = first + _count_lines(data[: error.start + 1]) - 1
-            raise ValueError(f"{self.place} {line} is not UTF-8 text; give the file's --encoding") from error
-        if '" ' in text:
-            text = re.sub(rf'" +(?=[{re.escape(self.separator)}\r\n]|$)', '"', text)
-        rows, lines = [], []
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=self.separator, skipinitialspace=True, strict=True
-        )
-        line = first
-        try:
-            for row in reader:
-                if any(map(str.strip, row)) and not self._is_header(row):
-                    if len(row) < self._named or any(map(str.strip, row[len(self.header.names) :])):
-                        raise ValueError(
-                            f"{self.place} {line} has {len(row)} cell{'s' * (len(row) > 1)} "
-                            f"where the header has {self._named}, and begins {row[0][:40]!r}; "
-                            "correct or remove it"
-                        )
-                    rows.append(row)
-                    lines.append(line)
-                line = first + reader.line_num
-        except csv.Error as error:
-            raise ValueError(f"{self.place} {line} has a quote out of place ({error})") from error
-        columns = [pa.array([row[column] for row in rows], pa.string()) for column in request.columns]
-        return pa.record_batch(columns, names=list(map(str, request.columns))), np.array(lines, dtype=int)
+    def _as_text(self, block: Block, request: Request) -> tuple[Cells, np.ndarray]:
+        """The rows of data at the header's width, and each one's first filled cell."""
+        width, kept, faults = len(self.header.names), [], {}
+        for columns, lines in split(self._text.checked(block), self._mark, self._width):
+            cells, firsts = self._data(Cells(columns, lines + block.lines.start))
+            n_cells, is_kept = len(columns), np.ones(len(firsts), dtype=bool)
+            is_wrong = np.full(len(firsts), n_cells < self._named)
+            for column in cells.columns[width:]:
+                is_wrong |= pc.not_equal(column, "").to_numpy(zero_copy_only=False)
+            if n_cells < self._named and self.open_line in cells.lines:
+                request.remarks.doubt(f"{self.place(block.lines[-1])} is cut short, and was left out.")
+                is_kept[-1] = is_wrong[-1] = False
+            for row in np.flatnonzero(is_wrong)[:1]:
+                faults[cells.lines[row]] = (
+                    f"has {n_cells} cell{'s' * (n_cells > 1)} where the header has {self._named}, "
+                    f"and begins {firsts[row][:40]!r}; correct or remove it"
+                )
+            if b'"' in block.data:
+                faults |= dict.fromkeys(self._open_quotes(cells), "has a quote out of place")
+            padded = [*cells.columns, *[pa.repeat("", len(firsts))] * (width - n_cells)][:width]
+            arrays = [*padded, pa.array(firsts, pa.string()), cells.lines]
+            kept.append(pa.table(arrays, list(map(str, range(width + 2)))).filter(is_kept))
+        if faults:
+            raise ValueError(f"{self.place(min(faults))} {faults[min(faults)]}")
+        table = kept[0] if len(kept) == 1 else pa.concat_tables(kept).sort_by(str(width + 1))
+        *columns, labels, numbers = (own.combine_chunks() for own in table.columns)
+        return Cells(columns, numbers.to_numpy()), labels.to_numpy(zero_copy_only=False)
 
-    def _is_header(self, row: list[str]) -> bool:
-        """Files that were joined end to end repeat their header."""
-        names = self.header.names
-        return len(row) == len(names) and all(
-            cell.strip('\ufeff" ') == name for cell, name in zip(row, names, strict=True)
-        )
-
-    def _refuse_totals(self, last: Block) -> None:
-        span, data = last
-        lines = data.rstrip(b' \t\r\n,;|"').splitlines()
-        if lines and (total := _TOTAL.match(lines[-1])) and data.count(total[1]) == 1:
-            raise ValueError(
-                f"{self.place} {span.start + len(lines) - 1} is a summary of the other rows "
-                f"({total[1].decode()!r}), not a curve; remove it"
-            )
-
-
-def _cut(stream: BinaryIO, size: int) -> Iterator[bytes]:
-    """Blocks of about ``size`` bytes that end where a row ends. Some may be empty."""
-    held = rest = b""
-    while more := stream.read(size):
-        # A final carriage return may be half of a line end.
-        end = (more.rfind(b"\n") + 1) or (more.rfind(b"\r", 0, -1) + 1)
-        block = b"".join((rest, memoryview(more)[:end])) if end else b""
-        # An odd number of quotes means a line break within a cell, or a stray quote that may never close.
-        if not end or (b'"' in block and block.count(b'"') % 2 and len(block) < 8 * size):
-            rest += more
-        else:
-            yield held
-            held, rest = block, more[end:]
-    yield held + rest
-
-
-def _count_lines(data: bytes) -> int:
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.count_nonzero(codes == ord("\n"))
-    if b"\r" in data:
-        ends += np.count_nonzero(codes[np.flatnonzero(codes[:-1] == ord("\r")) + 1] != ord("\n"))
-    return int(ends) + (not data.endswith(b"\n"))
+    def _open_quotes(self, cells: Cells) -> list[int]:
+        """Lines with a cell that has swallowed what look like further rows."""
+        mark = f"\\x{ord(self._mark):02x}"
+        swallowed = rf"[\r\n]([^\r\n{mark}]*{mark}){{{min(self._named - 1, 30)}}}[^ ]"
+        found = (pc.index(pc.match_substring_regex(own, swallowed), True).as_py() for own in cells.columns)
+        return [cells.lines[row] for row in found if row >= 0]
 
 
 def _has_blank_row(batch: pa.RecordBatch) -> bool:
     blank = np.ones(len(batch), dtype=bool)
     for index in range(batch.num_columns):
         cells = batch.column(index)
-        if cells.type == pa.string():
-            empty = pa.compute.equal(pa.compute.utf8_trim_whitespace(cells), "")
-        else:
-            empty = cells.is_null()
+        empty = pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null()
         blank &= empty.to_numpy(zero_copy_only=False)
         if not blank.any():
             return False
     return True
-
-
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, each with its last line's number, as far as they can be parsed."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        yield from ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
-    except csv.Error:
-        return
-
-
-def _find_header(
-    table: str, lines: list[str], separator: str | None, expected: Expected
-) -> tuple[str, int, list[str]]:
-    """The separator, the number of lines up to the header's end, and the header's cells."""
-    wanted = {fold(name) if isinstance(name, str) else name for name in expected} - {""}
-    best: tuple[tuple[int, int], str, int, list[str]] | None = None
-    for candidate in [separator] if separator else _SEPARATORS:
-        cells = 0
-        for line, row in islice(_records(lines, candidate), _TITLE_ROWS):
-            score = _header_score(row, wanted)
-            if best is None or score > best[0]:
-                best = (score, candidate, line, row)
-            if (cells := cells + len(row)) > _SAMPLE_CELLS // 10:
-                break
-    if best is None:
-        raise ValueError(f"{table} is empty")
-    if not best[0][0] and "\0" in "".join(lines[:_TITLE_ROWS]):
-        raise ValueError(f"{table} is not CSV, Parquet or a workbook; if it is text, give its --encoding")
-    if len(best[3]) == 1:
-        raise ValueError(
-            f"{table} has one column, {best[3][0][:60]!r}; if it is a table, give its --separator"
-        )
-    return best[1:]
-
-
-def _header_score(row: list[str], wanted: set[str | float]) -> tuple[int, int]:
-    """How many of the wanted names a row holds; then how many positions, or failing any, words."""
-    short = [cell for cell in row if len(cell) <= _LONGEST_NAME]
-    points = [point for cell in short if (point := split_position(cell))]
-    names = {*map(fold, short), *(fold(curve) for curve, _ in points), *(position for _, position in points)}
-    # Positions run one way, which tells a header of bare numbers from a title.
-    steps = np.diff([position for _, position in points])
-    ordered = len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
-    if found := len(names & wanted):
-        return found, sum(map(bool, row))
-    return 0, sum(cell.strip()[:1].isalpha() for cell in row) + ordered * len(points)

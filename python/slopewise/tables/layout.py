@@ -9,7 +9,8 @@ from slopewise.base.limits import MAX_GROUPINGS
 from slopewise.base.schema import tagged
 from slopewise.tables.cells import mostly_numbers
 from slopewise.tables.dates import holds_dates
-from slopewise.tables.names import NUMBERED, fold, listing, unit_of
+from slopewise.tables.names import fold, listing
+from slopewise.tables.positions import NUMBERED
 from slopewise.tables.table import Table
 
 
@@ -21,7 +22,8 @@ class Layout:
     A batch of curves holds, as numbers, each curve on its grid and then ``scalars``; and, as text,
     ``labels`` and ``ids``. An id, or a key that is not a time, is one of the ``implied_groups``. A fit that
     ``arranges_keys`` finds those among ``by``, and the ``order`` to sort by. Curves are ``scattered`` if each
-    has positions of its own. ``units`` are those of curves' positions, where a header gave them.
+    has positions of its own, and ``ragged`` if many end early. A day starts at the hour ``day_start``.
+    ``units`` are those of curves' positions, where a header gave them.
 
     Some covariates are ``smooths``, of which some are ``dates``, and one may be ``random``. The last curves
     may be ``lags`` of a column, and responses may lie ``ahead``, along the ``time`` of each of some
@@ -59,6 +61,9 @@ class Layout:
     scattered: bool = False
     average_repeats: bool = False
     total: bool = False
+    ragged: bool = False
+    day_start: float | None = None
+    utc_offsets: tuple[float, ...] = ()
 
     def is_text(self, name: str) -> bool:
         """Whether a column holds labels, whatever they look like."""
@@ -198,13 +203,13 @@ class Layout:
         if self.by:
             inputs = [header.column(name) for name in names[self.response_is_curve :]]
         else:
-            needs_none = self.lags or ((self.smooths or self.random) and not header.curves)
+            needs_none = self.lags or ((self.smooths or self.random) and not header.surely_has_curves)
             names = names or (() if needs_none else (_only_curve(table),))
             if self.response_is_curve and len(names) == 1 and not (self.covariates or self.lags):
                 names += (_only_curve(table, other_than=names[0]),)
             curves = [header.curve(name, alone=len(names) == 1) for name in names]
             layout = layout.with_lags(names, tuple(np.array(list(curve)) for curve in curves))
-            units = (unit_of(header.names[next(iter(curve.values()))]) for curve in curves)
+            units = (header.unit(next(iter(curve.values()))) for curve in curves)
             layout = replace(layout, units={name: own for name, own in zip(names, units, strict=True) if own})
             inputs = [column for curve in curves[self.response_is_curve :] for column in curve.values()]
         seen: set[int] = set()
@@ -233,5 +238,5 @@ def _only_curve(table: Table, other_than: str | None = None) -> str:
         raise ValueError(f"{table.header.table} has the curves {listing(curves)}; choose with --curve")
     raise ValueError(
         f"{table.header.table} has no columns named like 'signal_1', 'signal_2', or just numbers; "
-        "for a table with one reading a row, give --curve, --by and --along"
+        "for a table with one reading a row, give --curve, --by and --along" + table.header.hint
     )

@@ -1,22 +1,27 @@
 """Curves from a data frame that holds one reading a row."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from slopewise.base.errors import OptionError
+from slopewise.base.limits import UNNAMED
 from slopewise.tables.cells import Dialect
+from slopewise.tables.frames import Frame
 from slopewise.tables.layout import Layout
 from slopewise.tables.names import Header
-from slopewise.tables.reader import Remarks, read_curves
-from slopewise.tables.table import TypedTable
+from slopewise.tables.reader import open_curves
+from slopewise.tables.remarks import Remarks, check_losses
+from slopewise.tables.table import Rows, Watched, joined
+from slopewise.tables.typed import TypedTable
 from slopewise.terms.curve import Curve
+
+Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class LongCurves:
     terms : list of Curve
         A term for each value column, for an estimator's ``terms``.
     keys : data frame
-        The ``by`` columns of each curve, in the kind of frame that was given.
+        The ``by`` columns of each curve, in the kind of frame that was given. From files, an Arrow table.
     """
 
     X: np.ndarray
@@ -55,6 +60,7 @@ def curves_from_long(
     average_repeats: bool = False,
     date_format: str | None = None,
     text: str | Sequence[str] = (),
+    day_starts: float | None = None,
 ) -> LongCurves:
     """Turn a table with one reading a row into curves. Rows may be missing or in any order.
 
@@ -82,6 +88,9 @@ def curves_from_long(
         How to read dates held as text, such as ``"%d/%m/%Y"``, where they are ambiguous.
     text : str or sequence of str, optional
         Columns to treat as labels though they look like numbers or dates.
+    day_starts : float, optional
+        The hour at which a day starts; earlier times end the day before, and count on from 24. By default
+        midnight, unless the readings show a night, or days that end at 0:00.
 
     Examples
     --------
@@ -91,62 +100,89 @@ def curves_from_long(
     array([[ 1.,  2.,  3.],
            [ 7.,  8., nan]])
     """
-    frame = nw.from_native(table, eager_only=True)
-    layout = Layout(
-        curves=_names(values),
-        grids=() if grid is None else (_checked(grid),) * len(_names(values)),
-        responses=_names(response),
-        text=_names(text),
-        by=_names(by),
-        along=along,
-        average_repeats=average_repeats,
-    )
+    frame = Frame(table)
+    layout = requested(values, by, along, response, grid, text, day_starts, average_repeats=average_repeats)
     if not layout.by or not layout.curves:
         raise ValueError("by and values must each name at least one column")
-    header = Header("the table", list(map(str, frame.columns)))
+    header = Header("the table", list(map(str, frame.names)))
+    names = [*layout.by, str(along), *layout.curves, *layout.responses]
+    columns = {header.names[own]: frame.column(own) for own in map(header.column, names)}
+    source = TypedTable("the table", pa.table(columns), Dialect(date_format=date_format))
+    layout, rows = read_whole([(source, lambda _: None)], layout)
+    keys = frame.taking(list(dict.fromkeys(map(header.column, layout.by))), rows.lines)
+    return prepared(layout, rows, keys, isinstance(response, str | int))
 
-    def columns(names: Sequence[str]) -> list[str]:
-        return [frame.columns[index] for index in dict.fromkeys(map(header.column, names))]
 
-    needed = frame.select(columns([*layout.by, along, *layout.curves, *layout.responses])).to_arrow()
-    source = TypedTable("the table", needed, Dialect(date_format=date_format), first_row=0)
-    remarks = Remarks()
-    try:
-        layout = layout.settled_by(source, numeric_response=False)
-        with read_curves([(source, lambda _: None)], layout, remarks) as (layout, curves):
-            batches = list(curves())
-    except OptionError as error:
-        raise error.for_python() from None
-    for reason, count in remarks.skipped.items():
-        warnings.warn(f"left out {count} {reason}", stacklevel=2)
-
-    numbers = np.concatenate([rows.numbers for rows in batches])
-    responses = [
-        pa.concat_arrays([rows.text[name] for rows in batches]).to_numpy(zero_copy_only=False)
-        if layout.is_text(name)
-        else numbers[:, layout.slot(name)]
-        for name in layout.responses
-    ]
-    first_rows = np.concatenate([rows.lines for rows in batches])
-    positions = layout.grids[0]
-    return LongCurves(
-        X=np.ascontiguousarray(numbers[:, : layout.n_points]),
-        y=None
-        if not responses
-        else responses[0]
-        if isinstance(response, str)
-        else np.column_stack(responses),
-        grid=positions,
-        terms=[
-            Curve(name, span, grid=positions, gaps="model" if layout.scattered else "auto")
-            for name, span in zip(layout.curves, layout.spans, strict=True)
-        ],
-        keys=nw.maybe_reset_index(frame.select(columns(layout.by))[first_rows]).to_native(),
+def requested(
+    values: Names,
+    by: Names,
+    along: str | None,
+    response: Names,
+    grid: ArrayLike | None,
+    text: Names,
+    day_starts: float | None,
+    **others: Any,
+) -> Layout:
+    if day_starts is not None and not 0 <= day_starts < 24:
+        raise ValueError(f"day_starts must be an hour from 0 up to 24; got {day_starts!r}")
+    return Layout(
+        curves=names_of(values),
+        grids=() if grid is None else (_checked(grid),) * len(names_of(values)),
+        responses=names_of(response),
+        text=names_of(text),
+        by=names_of(by),
+        along=next(iter(names_of(along)), None),
+        day_start=day_starts,
+        **others,
     )
 
 
-def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(() if names is None else names))
+def read_whole(tables: Iterable[Watched], layout: Layout) -> tuple[Layout, Rows]:
+    """With errors and warnings in Python's terms."""
+    remarks = Remarks()
+    try:
+        settled = layout.settled_by(next(iter(tables))[0], numeric_response=False)
+        if layout.grids:
+            settled = replace(settled, grids=layout.grids[:1] * len(settled.curves))
+        with open_curves(tables, settled, remarks) as (layout, curves):
+            batches = list(curves())
+        if not batches:
+            check_losses(0, 0, remarks, allowed=False)
+    except OptionError as error:
+        raise error.for_python() from None
+    for sentence in [
+        *(f"left out {count} {reason}" for reason, count in remarks.skipped.items()),
+        *remarks.doubts,
+    ]:
+        warnings.warn(sentence, stacklevel=3)
+    return layout, joined(batches)
+
+
+def prepared(layout: Layout, rows: Rows, keys: object, has_one_response: bool) -> LongCurves:
+    inputs, y = layout.inputs, None
+    if layout.response_is_curve:
+        y = np.ascontiguousarray(rows.numbers[:, layout.spans[0]])
+    elif layout.responses:
+        responses = [
+            np.asarray(rows.text[name]) if layout.is_text(name) else rows.numbers[:, layout.slot(name)]
+            for name in layout.responses
+        ]
+        y = responses[0] if has_one_response else np.column_stack(responses)
+    return LongCurves(
+        X=np.ascontiguousarray(rows.numbers[:, layout.n_points - inputs.n_points : layout.n_points]),
+        y=y,
+        grid=(inputs.grids or layout.grids)[0],
+        terms=[
+            Curve(name, span, grid=grid, gaps="model" if layout.scattered else "auto")
+            for name, span, grid in zip(inputs.curves, inputs.spans, inputs.grids, strict=True)
+        ],
+        keys=keys,
+    )
+
+
+def names_of(names: Names) -> tuple[str, ...]:
+    each = () if names is None else [names] if isinstance(names, str | int) else names
+    return tuple(dict.fromkeys(str(name) or UNNAMED for name in each))
 
 
 def _checked(grid: ArrayLike) -> np.ndarray:

@@ -1,41 +1,19 @@
 """Finding columns and curves in a header, however their names are spaced or capitalised."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
-NUMBERED = ""
-"""The name of a curve whose headers are bare positions."""
-
-_POSITION = re.compile(
-    r"(?:(?P<curve>.*?\S)[_ ])??(?P<position>[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?: ?(?P<unit>nm|cm-1))?",
-    re.IGNORECASE,
-)
+from slopewise.base.limits import UNNAMED
+from slopewise.tables.positions import NUMBERED, Point, point_after, point_of, positions_of, run_one_way
 
 
+@lru_cache(1 << 15)
 def fold(name: str) -> str:
     """The form in which names are compared: no case, and one space for any run of spaces or underscores."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
-def split_position(name: str) -> tuple[str, float] | None:
-    """The curve and the position that a column's name holds, if it holds any.
-
-    >>> split_position("nir_902"), split_position("852,5"), split_position("fat")
-    (('nir', 902.0), ('', 852.5), None)
-    """
-    match = _POSITION.fullmatch(name.strip())
-    if match is None:
-        return None
-    return match["curve"] or NUMBERED, float(match["position"].replace(",", "."))
-
-
-def unit_of(name: str) -> str | None:
-    """That of the position in a column's name."""
-    match = _POSITION.fullmatch(name.strip())
-    return match["unit"].lower() if match and match["unit"] else None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
@@ -53,29 +31,37 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
 
 
 class Header:
-    """The column names of one table."""
+    """The column names of one table. A ``hint`` ends every message about a name that is not there."""
 
-    def __init__(self, table: str, names: Sequence[str]) -> None:
-        self.table = table
-        self.names = [name.strip() for name in names]
+    def __init__(self, table: str, names: Sequence[str], hint: str = "") -> None:
+        self.table, self.hint = table, hint
+        self.names = [name.strip() or UNNAMED * (not index) for index, name in enumerate(names)]
         self._columns = defaultdict(list)
-        self._points = defaultdict(list)
-        spellings: dict[str, str] = {}
+        kinds: dict[tuple[bool, bool, str], dict[int, Point]] = defaultdict(dict)
         for index, name in enumerate(self.names):
             self._columns[fold(name)].append(index)
-            if point := split_position(name):
-                self._points[fold(point[0])].append((point[1], index))
-                spellings.setdefault(fold(point[0]), point[0])
-        self.curves = [name for key, name in spellings.items() if len(self._points[key]) > 1]
+            if point := point_of(name):
+                kinds[point.is_loose, point.is_clock, fold(point.curve)][index] = point
+        # Plain names come first, so that a column such as CO2 takes nothing from a curve CO.
+        self._points: dict[str, dict[int, Point]] = {}
+        by_kind: dict[tuple[bool, bool], list[str]] = defaultdict(list)
+        for (is_loose, is_clock, key), points in sorted(kinds.items(), key=lambda kind: kind[0][:2]):
+            if len(points) > 1 and self._points.setdefault(key, points) is points:
+                own = list(points.values())
+                if not is_loose or (len(own) > 2 and run_one_way(positions_of(own))):
+                    by_kind[is_loose, is_clock].append(own[0].curve)
+        self.curves = next(iter(by_kind.values()), [])
 
     def column(self, name: str) -> int:
         """The index of a column. An exact match wins over one that differs in case or spacing."""
-        alike = self._columns.get(fold(name), [])
+        alike = self._columns.get(fold(name or UNNAMED), [])
         found = [index for index in alike if self.names[index] == name] or alike
         if not found:
-            points = {index for curve in self.curves for _, index in self._points[fold(curve)]}
+            points = {index for curve in self.curves for index in self._points[fold(curve)]}
             others = [column for index, column in enumerate(self.names) if index not in points]
-            raise ValueError(f"{self.table} has no column {name!r}; {suggestion(name, others or self.names)}")
+            raise ValueError(
+                f"{self.table} has no column {name!r}; {suggestion(name, others or self.names)}{self.hint}"
+            )
         if len(found) > 1:
             places = listing(index + 1 for index in found)
             raise ValueError(f"{self.table} has several columns named {name!r} ({places}); rename them")
@@ -86,26 +72,47 @@ class Header:
 
     def is_only_a_curve(self, name: str) -> bool:
         """Whether a curve has this name, and no column has."""
-        return fold(name) in map(fold, self.curves) and not self.has(name)
+        return fold(name) in self._points and not self.has(name)
+
+    @property
+    def surely_has_curves(self) -> bool:
+        """A few columns such as x1, x2 and x3 may well be covariates."""
+        found = (self._points[fold(curve)] for curve in self.curves)
+        return any(len(own) > 9 or not next(iter(own.values())).is_loose for own in found)
 
     def curve(self, name: str, alone: bool) -> dict[float, int]:
         """A curve's column at each position, in order. A model's only curve may have bare positions."""
-        key = fold(name)
-        if key not in map(fold, self.curves):
-            if not (alone and self.curves == [NUMBERED]):
-                raise ValueError(f"{self.table} has no curve {name!r}; {self._about_curves(name)}")
-            key = NUMBERED
+        found = self._points.get(fold(name))
+        if found is None and name[-1:].isdigit():
+            found = {
+                index: own for index, column in enumerate(self.names) if (own := point_after(name, column))
+            }
+        if not found and alone and self.curves in ([NUMBERED], ["X"]):  # R puts an X before a number
+            found = self._points[fold(self.curves[0])]
+        if not found or len(found) < 2:
+            raise ValueError(f"{self.table} has no curve {name!r}; {self._about_curves(name)}{self.hint}")
         points: dict[float, int] = {}
-        for position, index in sorted(self._points[key], key=lambda point: point[0]):
+        for position, index in sorted(zip(positions_of(list(found.values())).tolist(), found, strict=True)):
             if points.setdefault(position, index) != index:
                 twins = listing([self.names[points[position]], self.names[index]])
-                raise ValueError(f"{self.table} has two columns at position {position:g}: {twins}")
+                raise ValueError(f"{self.table} has two columns at position {position:g}: {twins}{self.hint}")
         return points
 
-    def strays(self, curve: str) -> list[str]:
-        """Columns that begin like a curve's but hold no position, as a mistyped header would."""
-        start = f"{fold(curve)} "
-        return [name for name in self.names if fold(name).startswith(start) and not split_position(name)]
+    def unit(self, column: int) -> str | None:
+        """That of the position in a column's name."""
+        point = point_of(self.names[column])
+        return point.unit if point else None
+
+    def strays(self, curve: str, used: Iterable[int]) -> list[str]:
+        """Columns that begin like a curve's but are none of its own, as a mistyped header would be."""
+        start, own = f"{fold(curve)} ", set(used)
+        return [
+            name
+            for index, name in enumerate(self.names)
+            if index not in own
+            and fold(name).startswith(start)
+            and not ((point := point_of(name)) and fold(point.curve) in self._points.keys() - {fold(curve)})
+        ]
 
     def _about_curves(self, name: str) -> str:
         if self.curves and fold(name) not in self._columns:

@@ -5,6 +5,8 @@ from typing import Self
 
 from slopewise.base.schema import tagged
 from slopewise.tables.layout import Layout
+from slopewise.tables.ledger import Learned
+from slopewise.tables.remarks import omissions
 
 
 @tagged("table.provenance")
@@ -26,6 +28,8 @@ class Provenance:
     """The labels seen in each column of classes or categories."""
     unfinished: str | None = None
     """In a checkpoint, a digest of the inputs and options of the fit that may resume from it."""
+    learned: list[Learned] = field(default_factory=list)
+    transposed: bool = False
 
     def read_as(self, layout: Layout) -> Self:
         return replace(self, layout=layout)
@@ -38,11 +42,3 @@ class Provenance:
             *omissions(self.skipped),
             *self.notes,
         ]
-
-
-def omissions(skipped: dict[str, int]) -> list[str]:
-    """A sentence for each reason, the commonest first. Reasons read like ``curves with no fat``."""
-    return [
-        f"Skipped {count:,} {reason if count > 1 else reason.replace('s with', ' with', 1)}."
-        for reason, count in sorted(skipped.items(), key=lambda item: -item[1])
-    ]

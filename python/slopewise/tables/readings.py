@@ -3,7 +3,6 @@
 Columns go into the database under names of ours, so no name from a file is ever part of a query.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,22 +11,23 @@ from tempfile import TemporaryDirectory
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from slopewise.base.errors import Advice, OptionError
-from slopewise.base.limits import MAX_POINTS
-from slopewise.tables.assembly import MOST_SPARSE, Sorted, assemble
-from slopewise.tables.cells import CLOCK, to_hours, to_labels
+from slopewise.tables import days
+from slopewise.tables.assembly import Sorted, assemble
+from slopewise.tables.cells import Dialect, Place, without_blanks
+from slopewise.tables.clock import clock_time, offset_hours, read_times, tells_time
+from slopewise.tables.grids import choose_grid
 from slopewise.tables.keys import Key, arranged
+from slopewise.tables.labels import Spellings, to_labels
 from slopewise.tables.layout import Layout
+from slopewise.tables.ledger import Ledger
 from slopewise.tables.names import fold
-from slopewise.tables.ordering import label_order
-from slopewise.tables.reader import Remarks, Watched
-from slopewise.tables.table import Rows, Table
+from slopewise.tables.ordering import Labels, ranks_of, values_of
+from slopewise.tables.remarks import Remarks, check_losses
+from slopewise.tables.table import Marks, Rows, Table, Watched
 
-_BY = Advice("--by", "by")
 BATCH_READINGS = 1 << 17
-FINE_POINTS = 1_024
 _MEMORY = "512MB"
 # An origin is a table's number and a line in it, packed into one integer.
 _LINE_BITS = 40
@@ -36,19 +36,25 @@ _LINE_BITS = 40
 class Readings:
     """The readings of some long tables: ``add`` each, ``settle``, then take the ``curves``."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, layout: Layout, remarks: Remarks) -> None:
+    def __init__(
+        self, database: duckdb.DuckDBPyConnection, layout: Layout, remarks: Remarks, ledger: Ledger | None
+    ) -> None:
         self.layout = layout
-        self._database = database
-        self._remarks = remarks
-        self._places: list[str] = []
-        self._date_format: str | None = None
-        self._has_clock = False
+        self._database, self._remarks, self._ledger = database, remarks, ledger
+        self._places: list[Place] = []
+        self._dialect = Dialect()
+        self._has_clock, self._n_read = False, 0
+        self._offsets: set[float] = set()
         self._text = list(dict.fromkeys([*layout.by, *layout.labels, *layout.ids]))
+        self._keys = [f"text{index}" for index in range(len(layout.by))]
+        # One timestamp may give both the day that a curve covers and the time along it.
+        self._stamp = next((own for own in layout.by if fold(own) == fold(str(layout.along))), None)
         self._width = len(layout.curves) + len(layout.scalars)
-        self._ranks = ""
+        self._ranks, self._chosen = "", "ranked"
         columns = [
             *(f"text{index} VARCHAR" for index in range(len(self._text))),
             *(f"number{index} DOUBLE" for index in range(self._width)),
+            *(["is_old BOOLEAN", "digest BIGINT"] if ledger else []),
         ]
         database.execute(
             f"CREATE TABLE readings (origin BIGINT, position DOUBLE, day VARCHAR, {', '.join(columns)})"
@@ -57,63 +63,224 @@ class Readings:
     def add(self, watched: Watched) -> None:
         """Stores a table's readings, and counts those that belong nowhere."""
         table, progress = watched
-        layout, along = self.layout, str(self.layout.along)
+        layout, along, self._dialect = self.layout, str(self.layout.along), table.dialect
         start = len(self._places) << _LINE_BITS
         self._places.append(table.place)
-        self._date_format = table.dialect.date_format
-        clock = any(re.search(CLOCK, cell) for cell in table.sample([table.header.column(along)]))
-        self._has_clock |= clock
-        numbers = [*layout.curves, *layout.scalars, *([] if clock else [along])]
-        text = [*self._text, *([along] if clock else [])]
-        for rows in table.read([table.header.column(name) for name in numbers], text, progress):
-            position = (
-                to_hours(rows.text[along], table.dialect, along, rows.place) if clock else rows.numbers[:, -1]
+        is_clock = any(map(tells_time, table.sample([table.header.column(along)])))
+        self._has_clock |= is_clock
+        numbers = [
+            table.header.column(own) for own in (*layout.curves, *layout.scalars, *[along] * (not is_clock))
+        ]
+        batches = table.read(numbers, [*self._text, *[along] * is_clock], progress, self._remarks)
+        if self._ledger:
+            readings = [*range(len(layout.curves)), *range(self._width, len(numbers))]
+            batches = self._ledger.marked(
+                table, batches, readings, [*layout.by, *[along] * is_clock], self._remarks
             )
-            labels = [self._labels(table, rows, name) for name in self._text]
+        for rows in batches:
+            self._n_read += len(rows)
+            position, day = self._times(table, rows) if is_clock else (rows.numbers[:, -1], None)
+            labels = [self._labels(rows, name, day) for name in self._text]
             usable = np.ones(len(rows), dtype=bool)
-            present = [
-                column.is_valid().to_numpy(zero_copy_only=False) for column in labels[: len(layout.by)]
-            ]
+            is_new = ~rows.marks.are_old if rows.marks else True
+            present = [np.asarray(column.is_valid()) for column in labels[: len(layout.by)]]
             for name, has in zip([*layout.by, along], [*present, np.isfinite(position)], strict=True):
-                if lacking := np.count_nonzero(usable & ~has):
+                if lacking := np.count_nonzero(usable & ~has & is_new):
                     self._remarks.skipped[f"readings with no {name}"] += int(lacking)
                 usable &= has
-            day = _day(rows.text[along]) if clock else pa.nulls(len(rows), pa.string())
-            columns = [start + rows.lines, position, day, *labels, *rows.numbers.T[: self._width]]
+            days = pa.nulls(len(rows), pa.string()) if day is None or self._stamp else day
+            columns = [start + rows.lines, position, days, *labels, *rows.numbers.T[: self._width]]
+            if rows.marks:
+                columns += [rows.marks.are_old, rows.marks.entries(np.arange(len(rows)))[:, 2]]
             batch = pa.table(columns, names=[str(index) for index in range(len(columns))])
-            self._database.from_arrow(batch.filter(usable)).insert_into("readings")
+            self._database.from_arrow(batch if usable.all() else batch.filter(usable)).insert_into("readings")
+
+    def _times(self, table: Table, rows: Rows) -> tuple[np.ndarray, pa.Array]:
+        along = str(self.layout.along)
+        times = read_times(without_blanks(rows.text[along], table.dialect))
+        if times.unread >= 0:
+            cell = rows.text[along][times.unread].as_py()
+            raise ValueError(f"{rows.place(times.unread)}, column {along!r}: {cell!r} is not a time of day")
+        self._offsets.update(own for own in map(offset_hours, times.offsets) if own is not None)
+        return times.hours, times.days
+
+    def _labels(self, rows: Rows, name: str, day: pa.Array | None) -> pa.Array:
+        text = day if name == self._stamp and day is not None else rows.text[name]
+        if name not in (*self.layout.by, *self.layout.labels):
+            return text
+        return to_labels(text, self._dialect, self.layout.is_factor(name) and name not in self.layout.by)
 
     def settle(self) -> None:
         """Ranks the curves, and chooses the grid unless the layout has one."""
-        layout, execute = self.layout, self._database.execute
-        joins, keys = [], []
-        for index, name in enumerate(layout.by):
-            execute(
-                f"CREATE OR REPLACE TABLE labels AS SELECT text{index} AS label, count(*) AS readings, "
-                "min(origin) AS origin FROM readings GROUP BY label"
-            )
-            order, kind = label_order(
-                self._database, name, layout.is_text(name), self._date_format, self._locate
-            )
-            keys.append(Key(name, kind, execute("SELECT count(*) FROM labels").fetchall()[0][0]))
-            execute(
-                f"CREATE TABLE ranks{index} AS "
-                f"FROM labels SELECT label AS text{index}, dense_rank() OVER (ORDER BY {order}) rank{index}"
-            )
-            joins.append(f"JOIN ranks{index} USING (text{index})")
+        execute = self._database.execute
+        if n_stored := execute("SELECT count(*) FROM readings").fetchall()[0][0]:
+            check_losses(n_stored, self._n_read, self._remarks, self._dialect.allow_skips, "readings")
+        if self._has_clock and self._stamp:
+            self._start_days(are_dates=True)
+        keys = [self._rank(index) for index in range(len(self._keys))]
+        joins = (f"JOIN ranks{index} USING ({key})" for index, key in enumerate(self._keys))
         execute(f"CREATE VIEW ranked AS FROM readings {' '.join(joins)}")
+        if self._has_clock and not self._stamp:
+            self._start_days(are_dates=any(key.kind == "date" for key in keys))
+        layout = self.layout
         if layout.arranges_keys and not layout.order:
             sorting, groups = arranged(keys)
-            self.layout = replace(layout, order=sorting, implied_groups=(*layout.implied_groups, *groups))
-        self._ranks = ", ".join(f"rank{layout.by.index(name)}" for name in self.layout.order or layout.by)
-        if self._has_clock:
+            layout = replace(layout, order=sorting, implied_groups=(*layout.implied_groups, *groups))
+        self._ranks = ", ".join(f"rank{layout.by.index(name)}" for name in layout.order or layout.by)
+        execute(
+            f"CREATE TABLE curves AS SELECT {self._ranks}, count(*) AS n, min(position) AS opens, "
+            "max(position) AS closes, min(origin) AS first_row, max(origin) AS last_row FROM ranked GROUP "
+            "BY ALL"
+        )
+        is_new = bool(layout.curves and not layout.grids)
+        if is_new:
+            grid, scattered = choose_grid(self._database, layout, self._ranks)
+            layout = replace(layout, grids=(grid,) * len(layout.curves), scattered=scattered)
+        self.layout = layout
+        if layout.curves and not is_new:
+            self._refuse_other_units()
+        if layout.curves and self._ledger:
+            self._hold_back(self._ledger, is_new)
+
+    def _distinct(self, index: int) -> Labels:
+        found = self._database.sql(
+            f"SELECT text{index}, count(*), min(origin) AS origin FROM readings GROUP BY 1 ORDER BY origin"
+        ).to_arrow_table()
+        text, counts, origins = (own.combine_chunks() for own in found.columns)
+        return Labels(
+            self._text[index], text, np.asarray(counts), lambda own: self._locate(origins[own].as_py())
+        )
+
+    def _rank(self, index: int) -> Key:
+        labels = self._distinct(index)
+        Spellings(labels.name, self._remarks).see(labels.text)
+        is_text = self.layout.is_text(labels.name)
+        values = None if is_text else values_of(labels, self._dialect.date_format, self._remarks, False)
+        ranks = pa.table({f"text{index}": labels.text, f"rank{index}": ranks_of(labels.text, values)})
+        self._database.from_arrow(ranks).create(f"ranks{index}")
+        kind = "text" if values is None else "date" if values.dtype.kind == "M" else "number"
+        return Key(labels.name, kind, len(labels.text))
+
+    def _start_days(self, are_dates: bool) -> None:
+        """Moves the readings that come after a curve's midnight to the hours beyond 24."""
+        layout, database, start = self.layout, self._database, self.layout.day_start
+        stamp = layout.by.index(self._stamp) if self._stamp else None
+        if start is None and layout.grids:
+            start = days.start_of_grid(layout.grids[0])
+        elif start is None and stamp is None:
+            start = days.start_of_curves(database, self._keys, are_dates)
+        elif start is None:
+            names = [own for own in layout.plain_responses if not layout.is_text(own)]
+            columns = [
+                *(f"number{len(layout.curves) + layout.scalars.index(own)}" for own in names),
+                *(f"text{self._text.index(own)}" for own in layout.plain_responses if own not in names),
+            ]
+            others = [key for index, key in enumerate(self._keys) if index != stamp]
+            start = days.start_of_stamps(database, others, next(iter(columns), None))
+        if start and stamp is not None:
+            self._move_to_the_day_before(stamp, start)
+        if (
+            start
+            and database.execute(
+                "UPDATE readings SET position = position + 24 WHERE position < ?", [start]
+            ).fetchall()[0][0]
+        ):
+            self._remarks.note(
+                f"Times of day before {clock_time(start)} end the day before, so they count on from 24."
+            )
+        offsets = sorted(self._offsets.union(layout.utc_offsets))
+        if offsets and offsets[-1] - offsets[0] > 1:
+            self._remarks.doubt(
+                f"{layout.along} has the offsets {offsets[0]:+g} and {offsets[-1]:+g} hours from UTC, here "
+                "or in the model's files. Each time was taken by its own clock."
+            )
+        self.layout = replace(layout, day_start=start, utc_offsets=tuple(offsets))
+        if stamp is None:
             self._refuse_several_days()
-        if layout.curves and not layout.grids:
-            self._choose_grid()
+
+    def _move_to_the_day_before(self, index: int, start: float) -> None:
+        labels = self._distinct(index)
+        dates = values_of(labels, self._dialect.date_format, self._remarks, is_measured=True)
+        if dates is None or dates.dtype.kind != "M":
+            raise ValueError(f"{labels.place(0)}, column {labels.name!r}: the times need their dates")
+        spelled = dict(zip(dates.tolist(), labels.text.to_pylist(), strict=True))
+        form = self._dialect.date_format or "%Y-%m-%d"
+        before = [spelled.get(own, own.strftime(form)) for own in (dates - np.timedelta64(1, "D")).tolist()]
+        self._database.register("eves", pa.table({"label": labels.text, "eve": before}))
+        self._database.execute(
+            f"UPDATE readings SET text{index} = eve FROM eves WHERE text{index} = label AND position < ?",
+            [start],
+        )
+
+    def _refuse_several_days(self) -> None:
+        """Hours of the day would fold the days of such a curve onto one another."""
+        query = (
+            "SELECT min(origin) AS first, min(day), max(day) FROM readings GROUP BY "
+            f"{', '.join(self._keys)}, position >= 24 HAVING min(day) <> max(day) ORDER BY first LIMIT 1"
+        )
+        if found := self._database.execute(query).fetchone():
+            raise OptionError(
+                f"{self._locate(found[0])}, column {self.layout.along!r}: this curve has readings on both "
+                f"{found[1]} and {found[2]}; add that column to ",
+                Advice("--by", "by"),
+                " for a curve a day, say by ",
+                Advice("--day-starts", "day_starts"),
+                " when a day starts, or give positions as numbers, such as the hours since a curve began",
+            )
+
+    def _refuse_other_units(self) -> None:
+        grid = self.layout.grids[0]
+        n, opens, closes = self._database.sql(
+            "SELECT max(n), min(opens), max(closes) FROM curves"
+        ).fetchall()[0]
+        if n and n > 2 and closes > opens:
+            is_squeezed = closes - opens < np.diff(grid).min() and not self.layout.scattered
+            if is_squeezed or closes - opens > 20 * np.ptp(grid):
+                raise ValueError(
+                    f"{self.layout.along} runs from {opens:g} to {closes:g}, but the grid from {grid[0]:g} "
+                    f"to {grid[-1]:g}; give the positions in the grid's unit"
+                )
+
+    def _hold_back(self, ledger: Ledger, is_new: bool) -> None:
+        """Leaves out the curves that end early, if they stand where a log would still be writing them."""
+        sql, grid = self._database.sql, self.layout.grids[0]
+        table, whole = f"last_row >> {_LINE_BITS}", f"closes > {grid[-1] - 0.99 * (grid[-1] - grid[-2])}"
+
+        def is_last(among: str, with_no_whole: bool) -> str:
+            return (
+                f"coalesce(last_row > max(first_row) FILTER ({whole}) OVER ({among}) "
+                f"AND first_row > min(last_row) FILTER ({whole}) OVER ({among}), {with_no_whole})"
+            )
+
+        self._database.execute(
+            f"CREATE TABLE ends AS SELECT *, {whole} AS is_whole, NOT is_whole AND "
+            f"({is_last(f'PARTITION BY {table}', False)} OR {is_last('', ledger.is_update)}) AS is_open "
+            "FROM curves"
+        )
+        share, ledger.is_in_turn = sql(
+            "SELECT avg(is_whole::INT) FILTER (NOT is_open), max(first_row) > min(last_row) FROM ends"
+        ).fetchall()[0]
+        if is_new:
+            self.layout = replace(self.layout, ragged=share < 0.8)
+        if ledger.is_live and self.layout.ragged:  # a curve has ended once another has begun
+            self._database.execute("UPDATE ends SET is_open = last_row >= (SELECT max(first_row) FROM ends)")
+        elif self.layout.ragged or not ledger.holds_back:
+            return
+        held = f"(FROM ends WHERE is_open) USING ({self._ranks})"
+        found = sql(
+            f"FROM ranked SEMI JOIN {held} QUALIFY NOT bool_or(is_old) OVER (PARTITION BY {self._ranks})"
+        )
+        if len(waiting := found.to_arrow_table()):
+            ledger.incomplete.append(_entries(waiting))
+            ledger.n_incomplete = len(waiting.group_by(self._ranks.split(", ")).aggregate([]))
+            self._database.register("waiting", waiting.select(["origin"]))
+            self._chosen = "ranked ANTI JOIN waiting USING (origin)"
 
     def curves(self) -> Iterator[Rows]:
         """The curves in order, a batch at a time."""
-        query = self._database.sql(f"FROM ranked ORDER BY {self._ranks}, position, origin")
+        if self._ledger:
+            self._ledger.forget_unanswered()
+        query = self._database.sql(f"FROM {self._chosen} ORDER BY {self._ranks}, position, origin")
         unfinished = None
         for batch in query.to_arrow_reader(BATCH_READINGS):
             table = pa.Table.from_batches([batch])
@@ -124,77 +291,6 @@ class Readings:
             unfinished = table[last:]
         if unfinished is not None:
             yield self._assemble(unfinished)
-
-    def _labels(self, table: Table, rows: Rows, name: str) -> pa.Array:
-        text = rows.text[name]
-        if name in self.layout.by and fold(name) == fold(str(self.layout.along)):
-            # One timestamp gives both the day that a curve covers and the time along it.
-            text = _day(text)
-        return to_labels(text, table.dialect) if name in (*self.layout.by, *self.layout.labels) else text
-
-    def _refuse_several_days(self) -> None:
-        """Hours of the day would fold the days of such a curve onto one another."""
-        query = (
-            f"SELECT min(origin) AS first, min(day), max(day) FROM ranked GROUP BY {self._ranks} "
-            "HAVING min(day) <> max(day) ORDER BY first LIMIT 1"
-        )
-        if found := self._database.execute(query).fetchone():
-            raise OptionError(
-                f"{self._locate(found[0])}, column {self.layout.along!r}: this curve has readings on both "
-                f"{found[1]} and {found[2]}; add that column to ",
-                _BY,
-                " for a curve a day, or give positions as numbers, such as the hours since a curve began",
-            )
-
-    def _choose_grid(self) -> None:
-        """The positions that the curves share or, if each has its own, as many even ones as is typical.
-
-        Sparse curves get many more, so that each reading stays where it is.
-        """
-        layout = self.layout
-        counts = (
-            f"SELECT count(*) AS n, min(position) AS a, max(position) AS b FROM ranked GROUP BY {self._ranks}"
-        )
-        curves, readings, typical, first, last = self._database.execute(
-            f"SELECT count(*), sum(n), ceil(avg(n))::BIGINT, min(a), max(b) FROM ({counts})"
-        ).fetchall()[0]
-        if not curves:
-            raise ValueError("there are no readings to make curves of")
-        if first == last:
-            raise ValueError(f"every reading has {layout.along} = {first:g}; a curve needs several positions")
-        shared = self._database.execute(
-            "SELECT position, count(*) AS n FROM readings GROUP BY position HAVING n >= ? ORDER BY position",
-            [curves / 10],
-        ).fetchnumpy()
-        grid = np.asarray(shared["position"])
-        scattered = bool(shared["n"].sum() < 0.9 * readings or len(grid) > 2 * typical)
-        if typical < 2 and shared["n"].sum() >= 0.9 * readings:
-            raise OptionError(
-                "each curve has one reading; leave out of ", _BY, f" what changes with {layout.along}"
-            )
-        if scattered and typical <= MOST_SPARSE and not layout.points:
-            grid = self._fine_grid(first, last)
-        elif layout.points or scattered:
-            grid = np.linspace(first, last, layout.points or typical)
-        if len(grid) > MAX_POINTS:
-            raise OptionError(
-                f"the curves have {len(grid):,} positions; give ",
-                Advice("--points", "a grid"),
-                f", up to {MAX_POINTS:,}",
-            )
-        self.layout = replace(layout, grids=(grid,) * len(layout.curves), scattered=scattered)
-
-    def _fine_grid(self, first: float, last: float) -> np.ndarray:
-        """That of the readings, if they lie on an even one that is not too long."""
-        query = f"SELECT DISTINCT position FROM readings ORDER BY position LIMIT {FINE_POINTS + 1}"
-        positions = np.asarray(self._database.execute(query).fetchnumpy()["position"])
-        step = np.diff(positions).min()
-        steps = (positions - first) / step
-        if (last - first) / step >= FINE_POINTS or abs(steps - steps.round()).max() > 1e-6:
-            return np.linspace(first, last, FINE_POINTS)
-        grid = np.linspace(first, last, round((last - first) / step) + 1)
-        grid[steps.round().astype(int)] = positions
-        return grid
 
     def _starts(self, table: pa.Table) -> np.ndarray:
         ranks = np.array([table[f"rank{index}"].to_numpy() for index in range(len(self.layout.by))])
@@ -209,29 +305,31 @@ class Readings:
             text={name: table[f"text{index}"].combine_chunks() for index, name in enumerate(self._text)},
             lines=origins % (1 << _LINE_BITS),
             place=lambda row: self._locate(origins[row]),
+            marks=Marks(table["is_old"].to_numpy(), _entries(table).__getitem__) if self._ledger else None,
         )
-        return assemble(
-            Sorted(readings, table["position"].to_numpy(), self._starts(table)), self.layout, self._remarks
-        )
+        found = Sorted(readings, table["position"].to_numpy(), self._starts(table), self._has_clock)
+        return assemble(found, self.layout, self._remarks)
 
     def _locate(self, origin: int) -> str:
-        table, line = divmod(origin, 1 << _LINE_BITS)
-        return f"{self._places[table]} {line}"
+        table, line = divmod(int(origin), 1 << _LINE_BITS)
+        return self._places[table](line)
 
 
-def _day(timestamps: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(timestamps, CLOCK + ".*", "")
+def _entries(readings: pa.Table) -> np.ndarray:
+    return np.column_stack([*np.divmod(readings["origin"].to_numpy(), 1 << _LINE_BITS), readings["digest"]])
 
 
 @contextmanager
-def sorted_readings(tables: Iterable[Watched], layout: Layout, remarks: Remarks) -> Iterator[Readings]:
+def sorted_readings(
+    tables: Iterable[Watched], layout: Layout, remarks: Remarks, ledger: Ledger | None
+) -> Iterator[Readings]:
     """Reads long tables into a database that lasts as long as the context."""
     with TemporaryDirectory(prefix="slopewise-") as folder:
         # Left alone, DuckDB would spill into the working directory, and only at 80% of the machine's memory.
         config: dict = {"temp_directory": folder, "memory_limit": _MEMORY, "threads": min(pa.cpu_count(), 4)}
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")
-            readings = Readings(database, layout, remarks)
+            readings = Readings(database, layout, remarks, ledger)
             try:
                 for watched in tables:
                     readings.add(watched)

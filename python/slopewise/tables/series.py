@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from slopewise.data.frame import runs
 from slopewise.data.lags import earlier_rows
-from slopewise.tables.cells import Dialect, to_labels
+from slopewise.tables.cells import Dialect
 from slopewise.tables.dates import holds_dates, times_of
 from slopewise.tables.keys import Key
+from slopewise.tables.labels import to_labels
 from slopewise.tables.layout import Layout
 from slopewise.tables.names import listing
-from slopewise.tables.reader import Remarks
-from slopewise.tables.table import Rows, Table
+from slopewise.tables.remarks import Remarks
+from slopewise.tables.table import Rows, Table, joined
 
 _BATCH_CELLS = 1 << 20
 _CALENDAR = [0, 2, 4]  # a year, a month and a day, as parts of a time
@@ -52,25 +53,8 @@ def timed(layout: Layout, table: Table) -> Layout:
     return replace(layout, time=tuple(dated), sites=sites)
 
 
-def _joined(batches: list[Rows]) -> Rows:
-    starts = np.cumsum([0, *map(len, batches)])
-    places = [own.place for own in batches]
-
-    def place(row: int) -> str:
-        batch = int(np.searchsorted(starts, row, side="right")) - 1
-        return places[batch](row - starts[batch])
-
-    text = {name: pa.concat_arrays([own.text[name] for own in batches]) for name in batches[0].text}
-    return Rows(
-        np.concatenate([own.numbers for own in batches]),
-        text,
-        np.concatenate([own.lines for own in batches]),
-        place,
-    )
-
-
-def _time(rows: Rows, layout: Layout, dialect: Dialect) -> np.ndarray | None:
-    parts = [times_of(to_labels(rows.text[name], dialect), name, dialect, rows.place) for name in layout.time]
+def _time(rows: Rows, layout: Layout, dialect: Dialect, remarks: Remarks) -> np.ndarray | None:
+    parts = [times_of(rows.text[name], name, dialect, rows.place, remarks) for name in layout.time]
     if len(parts) < 2:
         return parts[0] if parts else None
     year, month, day = [*parts, np.ones(len(rows))][:3]
@@ -96,15 +80,19 @@ def _shifted(rows: Rows, layout: Layout, base: Layout, chosen: np.ndarray, other
         values[:, layout.spans[0]] = np.where(
             others[:, :1] >= 0, rows.numbers[others[:, 0], base.spans[0]], np.nan
         )
-    return Rows(values, text, rows.lines[chosen], lambda row: rows.place(int(chosen[row])))
+    marks = rows.marks and rows.marks.taking(chosen)
+    return Rows(values, text, rows.lines[chosen], lambda row: rows.place(int(chosen[row])), marks)
 
 
 def curves_of(batches: Iterable[Rows], layout: Layout, dialect: Dialect, remarks: Remarks) -> Iterator[Rows]:
     """From batches laid out as ``layout.of_rows``. Rows that are to be learned come in the order of time."""
     if not (held := list(batches)):
         return
-    rows = _joined(held)
-    time, sites = _time(rows, layout, dialect), [to_labels(rows.text[name], dialect) for name in layout.sites]
+    rows = joined(held)
+    time, sites = (
+        _time(rows, layout, dialect, remarks),
+        [to_labels(rows.text[name], dialect) for name in layout.sites],
+    )
     is_placed = np.ones(len(rows), dtype=bool) if time is None else ~np.isnan(time)
     for column in sites:
         is_placed &= column.is_valid().to_numpy(zero_copy_only=False)
