@@ -85,7 +85,7 @@ def main() -> None:
             },
             arguments.repeats,
         )
-        print(f"fit / scan: {fit.seconds / detected.seconds:.2f}x (target 1.3x, in under 500 MB)")
+        print(f"fit / scan: {fit.seconds / detected.seconds:.2f}x (target 1.2x, in under 500 MB)")
         print(f"fit / scan with types declared: {fit.seconds / declared.seconds:.2f}x\n")
 
         others = {"slopewise --help": [*SLOPEWISE, "--help"]}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
+from slopewise.data.sources import labels_of
 from slopewise.estimators.exact import FunctionalRegressor
 from slopewise.estimators.polynomial import FunctionalPolynomialRegressor
 from slopewise.estimators.response import FunctionalResponseRegressor
@@ -22,33 +23,39 @@ FAN_IN = 4
 Model = TypeVar("Model", FunctionalRegressor, FunctionalPolynomialRegressor, FunctionalResponseRegressor)
 
 
-def _partitions(X: Any, others: list[Any]) -> list[list[Delayed | None]]:
+def _partitions(X: Any, others: list[Any]) -> list[list[Any]]:
     """For X and each of its companions, a delayed object for each run of rows."""
     if not dask.is_dask_collection(X):
         raise ValueError(f"X must be a Dask array or data frame; got {type(X).__name__}")
-    lengths = X.chunks[0] if isinstance(X, da.Array) else None
+    lengths = X.chunks[0] if isinstance(X, da.Array) and not np.isnan(X.shape[0]) else None
 
     def split(values: Any) -> list[Delayed | None]:
         nonlocal lengths
         if not dask.is_dask_collection(values):
-            values = da.from_array(np.asarray(values), chunks=-1)
+            values = da.from_array(labels_of(values), chunks=-1, asarray=False)
         if not isinstance(values, da.Array):
             # The optimiser joins the files of a narrow selection, which would part y's rows from X's.
             return list(values.to_delayed(optimize_graph=False))
+        if np.isnan(values.shape[0]) and any("shuffle" in str(name).lower() for name in values.dask):
+            raise ValueError(
+                "an array from a shuffled Dask frame has its rows in an order of its own; give the frame's "
+                "columns, without .values, or persist the frame first"
+            )
+        if values is not X and np.isnan(values.shape[0]) and values.numblocks[0] != len(split(X)):
+            values = values.copy().compute_chunk_sizes()
         layout: dict[int, int | tuple[int, ...]] = dict.fromkeys(range(1, values.ndim), -1)
         if values is not X and not np.isnan(values.shape[0]):
             lengths = lengths or dask.compute(*map(dask.delayed(len), split(X)))
-            if not np.isnan(sum(lengths)):
-                if sum(lengths) != values.shape[0]:
-                    raise ValueError(
-                        f"X has {sum(lengths)} rows, but an array given with it has {values.shape[0]}"
-                    )
-                layout[0] = lengths
+            if sum(lengths) != values.shape[0]:
+                raise ValueError(
+                    f"X has {sum(lengths)} rows, but an array given with it has {values.shape[0]}"
+                )
+            layout[0] = lengths
         return list(values.rechunk(layout).to_delayed().ravel())
 
-    parts = [split(X)]
+    parts: list[list[Any]] = [split(X)]
     for values in others:
-        parts.append([None] * len(parts[0]) if values is None else split(values))
+        parts.append([values] * len(parts[0]) if values is None or np.isscalar(values) else split(values))
     if len({len(own) for own in parts}) > 1:
         raise ValueError(f"X and what is given with it have {[len(own) for own in parts]} partitions")
     return parts

@@ -4,9 +4,19 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+
+def _sync(folder: Path) -> None:
+    """Makes a new name outlast a power cut, where the system can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 @contextmanager
@@ -27,6 +37,7 @@ def replace_atomically(path: str | os.PathLike[str], private: bool = False) -> I
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+        _sync(target.parent)
     except OSError as error:
         if error.filename in (draft, str(draft)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None

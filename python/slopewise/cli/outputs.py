@@ -42,7 +42,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path], tables
 def exclusive(model: Path) -> Iterator[None]:
     """Holds a model file against other commands that would change it. The lock dies with its process."""
     target = model.resolve()
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    lock = FileLock(
+        target.with_name(f".{target.name}.lock"), mode=0o666
+    )  # it holds nothing, and others may share the folder
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -5,6 +5,8 @@ import re
 
 import numpy as np
 
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)?")
+
 
 def label_text(label: object) -> str | None:
     """One spelling for a label however it is held, so that 1 and 1.0 agree; ``None`` if it is missing."""
@@ -13,7 +15,11 @@ def label_text(label: object) -> str | None:
         return None
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))
-    return str(label)
+    text = str(label)
+    if time := _TIME.fullmatch(text):  # in whatever unit it is held
+        clock = f"{time[2]}{time[3] or ':00'}{(time[4] or '').rstrip('0').rstrip('.')}"
+        return time[1] if clock == "00:00:00" else f"{time[1]} {clock}"
+    return text
 
 
 def distinct_labels(labels: np.ndarray) -> tuple[list[str | None], np.ndarray]:

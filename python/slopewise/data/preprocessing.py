@@ -197,7 +197,9 @@ class SavitzkyGolay(CurveTransformer):
             return self._apply_unevenly(values, grid)
         from scipy.signal import savgol_filter
 
-        return savgol_filter(values, self.window, self.degree, deriv=self.derivative, delta=step, axis=1)
+        # With a large step as its delta, SciPy loses the tiny weights to rounding.
+        in_steps = savgol_filter(values, self.window, self.degree, deriv=self.derivative, axis=1)
+        return np.asarray(in_steps / step**self.derivative)
 
     def _apply_unevenly(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
         points = np.arange(len(grid))

@@ -1,6 +1,7 @@
 """X, as the user holds it: checked and then read a slab at a time, never copied whole."""
 
 import difflib
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from numbers import Number
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
+
+from slopewise.data.labels import label_text
 
 Columns = slice | np.ndarray
 WORTH_COLUMNS = 2_500  # rows, below which a copy is quicker than asking for each column
@@ -118,20 +121,27 @@ class FrameSource:
             values = self._block(rows, columns).to_numpy()
         if values.dtype.kind not in "fiub":
             for column in np.arange(len(self.places))[columns]:
-                if self.is_text(column) and not self._holds_numbers(rows, column):
+                if not self._holds_numbers(rows, column):
                     raise ValueError(f"column {self.names[self.places[column]]!r} must hold numbers")
         return as_floats(values)
 
     def _holds_numbers(self, rows: slice, column: int) -> bool:
         labels = self.labels(rows, column)
-        return labels.dtype == object and all(label is None or isinstance(label, Number) for label in labels)
+        if labels.dtype != object:
+            return labels.dtype.kind in "fiub"
+        return all(label is None or isinstance(label, Number) for label in labels)
 
     def labels(self, rows: slice, column: int) -> np.ndarray:
         return _series_labels(self.frame[rows, int(self.places[column])])
 
     def is_text(self, column: int) -> bool:
-        dtype = self.frame[:, int(self.places[column])].dtype
-        return not (dtype.is_numeric() or dtype == nw.Boolean)
+        series = self.frame[:, int(self.places[column])]
+        if series.dtype not in (nw.Object, nw.Unknown):
+            return not (series.dtype.is_numeric() or series.dtype == nw.Boolean)
+        values = np.asarray(series.to_native())  # objects, and pandas' sparse or big-endian numbers
+        if values.dtype != object:
+            return values.dtype.kind not in "fiub"
+        return not all(isinstance(own, Number) or label_text(own) is None for own in values)
 
 
 class JoinedSource:
@@ -182,9 +192,28 @@ class CodedSource:
 Source = ArraySource | FrameSource | JoinedSource | CodedSource
 
 
+def _plainly_named(frame: Any) -> Any:
+    """Names that are partly text become text, and those that repeat gain their places."""
+    is_arrow = nw.dependencies.is_pyarrow_table(frame)
+    if not (is_arrow or nw.dependencies.is_pandas_dataframe(frame)):
+        return frame
+    names = frame.column_names if is_arrow else frame.columns.tolist()
+    if len(set(names)) == len(names) and len({isinstance(name, str) for name in names}) < 2:
+        return frame
+    counts = Counter(map(str, names))
+    plain = [
+        f"{name} (column {place})" if counts[str(name)] > 1 else str(name) for place, name in enumerate(names)
+    ]
+    return frame.rename_columns(plain) if is_arrow else frame.set_axis(plain, axis=1)
+
+
 def source_of(X: Any, mixed: bool = False) -> ArraySource | FrameSource:
-    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(X, np.ndarray):
+        return ArraySource(X, mixed)
+    if nw.dependencies.is_polars_lazyframe(X):
+        X = X.collect()
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(_plainly_named(X), eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             return FrameSource(frame)
     return ArraySource(X, mixed)
@@ -200,6 +229,18 @@ def positions(wanted: Sequence[Hashable], names: Sequence[Hashable]) -> list[int
 
 
 def _series_labels(series: nw.Series[Any]) -> np.ndarray:
+    if series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
+        return labels_of(series.to_native())
     if not series.null_count():
         return series.to_numpy()
     return np.where(series.is_null().to_numpy(), np.array(None), series.to_numpy().astype(object))
+
+
+def labels_of(values: Any) -> np.ndarray:
+    """Arrow would give the nulls of a dictionary its last label, and NumPy's new strings cannot be saved."""
+    if nw.dependencies.is_pyarrow_table(values):
+        return np.column_stack([labels_of(column).astype(object) for column in values.columns])
+    if plain := getattr(getattr(values, "type", None), "value_type", None):
+        values = values.cast(plain) if hasattr(values.type, "index_type") else values
+    labels = np.asanyarray(values)
+    return labels.astype(object) if labels.dtype.kind == "T" else labels

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from slopewise import _core
 from slopewise.base.limits import MAX_GROUPINGS, whole_number
 from slopewise.data.labels import distinct_labels, label_number
-from slopewise.data.sources import as_floats
+from slopewise.data.sources import as_floats, labels_of
 from slopewise.data.validity import refuse_first, unusable
 
 # Which rows have weight, and so are checked: each row, or all at once.
@@ -69,7 +69,7 @@ def numbered(labels: np.ndarray, counted: Counted, name: str = "groups") -> np.n
 
 def clusters_of(groups: Any, n_rows: int, counted: Counted = True) -> tuple[np.ndarray, int]:
     """One whole number a row, from which ``grouping`` reads each column of groups; and how many those are."""
-    labels = np.asanyarray(groups)
+    labels = labels_of(groups)
     if labels.ndim != 2 or len(labels) != n_rows:
         return numbered(_one_a_row("groups", labels, n_rows), counted), 1
     count = whole_number("the number of columns of groups", labels.shape[1], 1, MAX_GROUPINGS)

@@ -141,11 +141,16 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         source, first = source_of(X, mixed=self.terms is not None), self._state is None
         names = self.__dict__.get("feature_names_in_")
         if isinstance(source, FrameSource):
+            if self.terms is not None and all(isinstance(name, int | float) for name in source.names):
+                # scikit-learn notes only names that are text.
+                if first:
+                    self.column_numbers_in_ = source.names
+                names = self.__dict__.get("column_numbers_in_", names)
             if self._state and names is not None and self.terms is not None:
                 used = self._state.design.columns
                 source.match(names, used[used < len(names)])
-            elif first or names is None or source.names != names.tolist():
-                validate_data(self, X, skip_check_array=True, reset=first)
+            elif first or names is None or source.names != list(names):
+                validate_data(self, source.frame.to_native(), skip_check_array=True, reset=first)
         elif first or names is not None or source.shape[1] != self.n_features_in_:
             validate_data(self, source.values, skip_check_array=True, reset=first)
         return source
@@ -204,6 +209,8 @@ class FunctionalEstimator(BaseEstimator, Generic[Learned]):
         responses, family = self._responses(y, counted, n_rows, classes)
         clusters, n_groupings = (None, 0) if groups is None else clusters_of(groups, n_rows, counted)
         offsets = self._offsets(exposure, n_rows, family, counted)
+        if offsets is not None:
+            self.had_exposure_ = True
         chunk = Chunk(source, responses, weights, offsets, clusters, n_groupings)
         state: Any = self._state or self._empty_state(source, family, responses.shape[1], n_groupings)
         if not self._state:

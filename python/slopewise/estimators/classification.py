@@ -8,6 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from slopewise.data.labels import distinct_labels, label_text
+from slopewise.data.sources import labels_of
 from slopewise.data.validity import refuse_first
 from slopewise.data.vectors import Counted
 from slopewise.estimators.linear import LinearEstimator
@@ -46,7 +47,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         return codes if (self.classes_[codes] == labels).all() else None
 
     def _responses(self, y: Any, counted: Counted, n_rows: int, classes: Any) -> tuple[np.ndarray, Family]:
-        labels = np.asanyarray(y)
+        labels = labels_of(y)
         labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
         if len(labels) != n_rows:
             raise ValueError(f"y has shape {labels.shape} but X has {n_rows} rows")
@@ -61,7 +62,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             if not np.any(counted) and classes is None:
                 raise ValueError("every sample_weight is zero, so there are no rows to fit")
             self._note_classes(
-                np.asarray(labels)[~missing & counted] if classes is None else np.asarray(classes)
+                np.asarray(labels)[~missing & counted] if classes is None else labels_of(classes)
             )
         known = {label_text(label): code for code, label in enumerate(self.classes_)}
         if classes is not None and {label_text(label) for label in np.asarray(classes)} != known.keys():

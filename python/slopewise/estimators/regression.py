@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
@@ -16,6 +17,8 @@ from slopewise.families.base import Family
 
 class LinearRegressor(RegressorMixin, LinearEstimator):
     loss: Any
+
+    __metadata_request__fit = __metadata_request__partial_fit = __metadata_request__score = {"exposure": True}  # noqa: RUF012
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,6 +76,15 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         """The fitted mean, or quantile, of each row's response. Poisson means are for an exposure of one."""
         predictors, family = self._predictors(X, exposure)
         return family.mean(predictors[:, 0] if self.responses_ == [None] else predictors)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R², with Poisson means for each row's ``exposure``."""
+        if exposure is None and getattr(self, "had_exposure_", False):
+            raise ValueError(
+                "the model was fitted with exposure, so score needs it too; cross-validation passes it on "
+                "under sklearn.set_config(enable_metadata_routing=True)"
+            )
+        return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, of: str = "response", exposure: Any = None, response: object = None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.base.schema import Record
+from slopewise.data.labels import label_text
 
 # Format 1 named classes by module. These kept their fields.
 _RENAMED = {
@@ -75,6 +76,8 @@ def _plain(value: Any) -> Any:
             else _ADDED.get(tag, {})
         )
         kept = {name: item for name, item in value.fields.items() if name not in _DROPPED}
+        if tag == "term.scalar":  # dates were spelled in the unit that held them
+            kept["levels"] = tuple(own and tuple(map(label_text, own)) for own in kept["levels"])
         return Record(tag, _plain(kept) | added)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}

@@ -56,15 +56,15 @@ class TestResult(NamedTuple):
 
 @cache
 def _normals() -> np.ndarray:
-    """Fixed, so that asking twice gives the same band."""
-    return np.random.default_rng(0).standard_normal((256, N_PATHS))
+    """Fixed, so that asking twice gives the same band. NumPy promises never to change this stream."""
+    return np.random.RandomState(0).standard_normal((256, N_PATHS))
 
 
 def _paths(factor: np.ndarray) -> np.ndarray:
     """Gaussian draws, one a column, whose covariance is ``factor @ factor.T``."""
     size = factor.shape[1]
     if size > len(_normals()):
-        return factor @ np.random.default_rng(0).standard_normal((size, N_PATHS))
+        return factor @ np.random.RandomState(0).standard_normal((size, N_PATHS))
     return factor @ _normals()[:size]
 
 

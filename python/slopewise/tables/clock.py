@@ -19,7 +19,7 @@ _SIGN = re.compile(rf"(?i)\d:[0-5]\d|\d{HALF}$")
 
 
 class Times(NamedTuple):
-    """``hours`` are NaN where a cell is missing. ``days`` and ``offsets`` from UTC are as written, or empty."""
+    """``hours`` are NaN where a cell is missing. ``days`` and ``offsets`` from UTC are as written."""
 
     hours: np.ndarray
     days: pa.Array

@@ -20,7 +20,7 @@ def _pause(positions: np.ndarray) -> float | None:
 
 
 def _steps(keys: list[str], columns: str) -> str:
-    """SQL for the first readings, with what ``columns`` makes of the window ``earlier`` of each key's rows."""
+    """SQL for the first readings, with ``columns`` over the window ``earlier`` of each key's rows."""
     parts = f"PARTITION BY {', '.join(keys)}" if keys else ""
     return (
         f"(SELECT *, {columns} FROM (FROM readings ORDER BY origin LIMIT {_FIRST_READINGS}) "
@@ -58,7 +58,7 @@ def start_of_curves(database: duckdb.DuckDBPyConnection, keys: list[str], are_da
 
 
 def start_of_stamps(database: duckdb.DuckDBPyConnection, others: list[str], response: str | None) -> float:
-    """For a curve a day of timestamps, by where the ``response`` changes, or else where the log begins and ends."""
+    """For a curve a day, by where the ``response`` changes, or else where the log begins and ends."""
     if (positions := _positions(database)) is None:
         return 0.0
     changes = np.empty(0)

@@ -11,7 +11,8 @@ mod terms;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+// Nothing here has been tested without the GIL.
+#[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
     use crate::convert::RowError;
