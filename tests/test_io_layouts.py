@@ -134,12 +134,21 @@ def test_a_damaged_jcamp_file_is_refused():
         (["kWh 11 AM", "kWh 12 PM", "kWh 1 p.m.", "kWh 2\u202fPM"], [11, 12, 13, 14]),
         (["X00.00", "X00.30", "X01.00", "X01.30"], [0, 0.5, 1, 1.5]),
         (["0:00-0:30", "0:30-1:00", "1:00-1:30", "1:30-2:00"], [0, 0.5, 1, 1.5]),
+        (["1,200", "1,204.5", "1,209", "1,213.5"], [1200, 1204.5, 1209, 1213.5]),
+        (["996", "998", "1,000", "1,002"], [996, 998, 1000, 1002]),
+        (["0,125", "0,250", "1,125", "1,250"], [0.125, 0.25, 1.125, 1.25]),
         (["V1", "V2", "V3", "V4"], [1, 2, 3, 4]),
     ],
 )
 def test_positions_as_meters_write_them(names, grid):
     pd.DataFrame(X[:, :4], columns=names).assign(PM10=1, NO2=2).to_csv("a.csv", index=False)
     assert_array_equal(sw.read_curves("a.csv").grid, grid)
+
+
+def test_a_damaged_position_is_pointed_out():
+    CLEAN.rename(columns={GRID[0]: "#REF!"}).to_csv("a.csv", index=False)
+    with pytest.warns(UserWarning, match="were not used: '#REF!'"):
+        sw.read_curves("a.csv")
 
 
 def test_a_grid_that_is_rounded_or_shifted_gives_the_same_curves():

@@ -66,6 +66,15 @@ def test_spellings_of_one_in_the_afternoon(time):
     assert_array_equal(curves([1, 1], ["12:30 a. m.", time]).grid, [0.5, 13])
 
 
+@pytest.mark.parametrize(
+    "form", ["%H:%M %Y-%m-%d", "%a %b %d %H:%M:%S %Y", "%b %d, %Y %I %p", "%Y-%m-%dT%H:%MZ"]
+)
+def test_spellings_of_a_timestamp(form):
+    assert_array_equal(
+        log(pd.date_range("2020-01-31", periods=48, freq="h").strftime(form)).X.ravel(), range(48)
+    )
+
+
 def test_a_shift_in_the_sampling_minute_keeps_the_rate():
     hours = np.arange(24) + np.repeat([3, 17], [12, 8])[:, None] / 60
     table = pd.DataFrame({"day": np.repeat(range(20), 24), "hour": hours.ravel(), "value": hours.ravel()})

@@ -75,7 +75,7 @@ def _plain(value: Any) -> Any:
             if tag.startswith("estimator.")
             else _ADDED.get(tag, {})
         )
-        kept = {name: item for name, item in value.fields.items() if name not in _DROPPED}
+        kept: Fields = {name: item for name, item in value.fields.items() if name not in _DROPPED}
         if tag == "term.scalar":  # dates were spelled in the unit that held them
             kept["levels"] = tuple(own and tuple(map(label_text, own)) for own in kept["levels"])
         return Record(tag, _plain(kept) | added)

@@ -12,8 +12,8 @@ HALF = rf"{_SPACE}(?P<half>[ap])\.?{_SPACE}m\.?"
 _MINUTES = r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?)"
 _ZONE = rf"{_SPACE}(?P<offset>z|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?|[a-z]{{3,4}})"
 _CLOCK = (
-    r"(?i)^(?:(?P<days>\d+) days?,? |(?P<day>.*?\d)(?:T|,? +| at |_))??"
-    rf"(?P<hour>\d{{1,4}}){_MINUTES}?(?:{HALF})?(?:{_ZONE})?$"
+    r"(?i)^(?:(?P<days>\d+) days?,? |(?P<day>.*?\S)(?:T|,? +| at |_))??"
+    rf"(?P<hour>\d{{1,4}}){_MINUTES}(?:{HALF})?(?:{_ZONE})?(?P<later>,? .*)?$"
 )
 _SIGN = re.compile(rf"(?i)\d:[0-5]\d|\d{HALF}$")
 
@@ -37,6 +37,7 @@ def read_times(text: pa.Array) -> Times:
     coded = text.dictionary_encode()
     # Spreadsheets and R leave out the time at midnight.
     cells = pc.replace_substring_regex(coded.dictionary, r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})$", r"\1 0:00")
+    cells = pc.replace_substring_regex(cells, rf"(?i)(^|\s)(\d\d?)({HALF})$", r"\1\2:00\3")
     clock = pc.extract_regex(cells, _CLOCK)
     parts = dict(zip(clock.type.names, clock.flatten(), strict=True))
     days, hour, minute, second = (
@@ -47,13 +48,12 @@ def read_times(text: pa.Array) -> Times:
     )
     half = pc.utf8_lower(parts["half"]).to_numpy(zero_copy_only=False)
     hour = np.select([half == "a", half == "p"], [hour % 12, hour % 12 + 12], hour)
-    is_bare = pc.and_(pc.equal(parts["minute"], ""), pc.equal(parts["half"], "")).fill_null(True)
     hours = pa.array(24 * days + hour + minute / 60 + second / 3600).take(coded.indices)
     return Times(
         hours.to_numpy(zero_copy_only=False),
-        parts["day"].take(coded.indices),
+        pc.utf8_trim(pc.binary_join_element_wise(parts["day"], parts["later"], ""), ", ").take(coded.indices),
         [own for own in parts["offset"].unique().to_pylist() if own],
-        pc.index(is_bare.take(coded.indices), True).as_py(),
+        pc.index(clock.is_null().take(coded.indices), True).as_py(),
     )
 
 

@@ -13,6 +13,7 @@ from slopewise.tables.positions import NUMBERED, are_even, point_of, positions_o
 TITLE_ROWS = 200
 MOST_EXTRA_ROWS = 6
 TOTAL = r"(?:(?:grand |sub)?totals?|sums?|summe|gesamt|average|avg|mean|median|sd|std|stdev|min|max|count):?"
+_AXES = ("hour", "time", "t", "channel", "pixel", "point", "position", "step")
 TRANSPOSE = "its first column looks like positions, so if each sample is a column, give --transpose"
 
 Expected = Iterable[str | float]
@@ -71,6 +72,14 @@ def has_positions_down(top: Top) -> bool:
     """Whether the first column is like an axis, and the header is not."""
     down = _positions(row[0] for _, row in top.body)
     across = _positions(top.names[1:], NUMBERED)
+    # Beside columns that are named like a curve's, a count of the rows is no axis.
+    if (
+        len(down)
+        and down[0] in (0, 1)
+        and len(_positions(top.names[1:])) > len(across)
+        and top.names[0].lower() not in _AXES
+    ):
+        return False
     return (
         len(down) >= max(3, 0.7 * len(top.body))
         and run_one_way(down)

@@ -1,5 +1,6 @@
 """Finding columns and curves in a header, however their names are spaced or capitalised."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -106,6 +107,10 @@ class Header:
     def strays(self, curve: str, used: Iterable[int]) -> list[str]:
         """Columns that begin like a curve's but are none of its own, as a mistyped header would be."""
         start, own = f"{fold(curve)} ", set(used)
+        if self.curves == [NUMBERED]:  # with no name to go by, those among or beside its columns
+            near = range(max(min(own) - 1, 1), min(max(own) + 2, len(self.names)))
+            names = (self.names[index] for index in near if index not in own)
+            return [name for name in names if re.search(r"(?i)\d{3}|^(#.*|nan|n/?a|inf\w*)$", name)]
         return [
             name
             for index, name in enumerate(self.names)

@@ -21,7 +21,7 @@ _MOST = 0.75
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:t|uary|ruary|ch|il|e|y|ust|t?ember|ober)?"
 DATE = (
     r"(?i)^(?:\d{1,4}[-/.]\d\d?[-/.]\d{2}|\d{4}[-/.]\d\d?[-/.]\d|\d{4}[-/]\d\d?$|\d\d?[-/]\d{4}$"
-    rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?[-/. ]*)?{_MONTH}(?:$|[-/., ]*\d))"
+    rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?[-/. ]*)?{_MONTH}(?:$|[-/., ]+\d|\d{{4}}))"
 )
 _EITHER_FIRST = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d{2,4})")
 

@@ -13,7 +13,8 @@ from slopewise.tables.clock import HALF, read_times, unwrapped
 NUMBERED = ""
 """The name of a curve whose headers are bare positions."""
 
-_NUMBER = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
+_GROUPED = r"\d{1,3}(?:,\d{3}\.|\.\d{3},)\d+"
+_NUMBER = rf"(?:{_GROUPED}|\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)"
 _TIME = rf"\d\d?(?::[0-5]\d){{1,2}}(?:{HALF})?|\d\d?{HALF.replace('?P<half>', '')}"
 _UNITS = r"nm|[uµμ]m|cm[-^.]{1,2}1|cm⁻¹|1/cm|[km]?hz|ms|s|sec|min|h|%|ppm"
 _PLAIN = re.compile(rf"(?i)(?:(?P<curve>.*?\S)[_ ])??(?P<position>[-+]?{_NUMBER})(?: ?(?P<unit>nm|cm-1))?")
@@ -57,15 +58,32 @@ def point_after(curve: str, name: str) -> Point | None:
     return Point(curve, found["position"], found["unit"], is_loose=True) if found else None
 
 
+def _numbers(written: list[str]) -> np.ndarray:
+    """A mark groups thousands if some position has both marks, or if only that puts them in order."""
+
+    def read(grouping: str) -> np.ndarray:
+        parts = (own.replace(grouping, "").replace(",", ".").split(".") for own in written)
+        return np.array([float(".".join(own[:2])) for own in parts])
+
+    text = " ".join(written)
+    if "," in text and (both := re.search(r"([.,])\d{3}[.,]\d", text)):
+        return read(both[1])
+    numbers = read(" ")
+    may_group = "," in text and not re.search(r",(?!\d{3}\b)", text) and not run_one_way(numbers)
+    return read(",") if may_group and run_one_way(read(",")) else numbers
+
+
 def positions_of(points: Sequence[Point]) -> np.ndarray:
     """Of one curve's columns, in the table's order. Times of day become hours."""
     written = [point.written for point in points]
     if all(point.is_clock for point in points):
         return unwrapped(read_times(pa.array(written, pa.string())).hours)
+    numbers = _numbers(written)
+    if not all(point.is_loose for point in points):
+        return numbers
     # R writes 00:30 as X00.30, and meters as T0030.
     clocks = [re.fullmatch(r"([01]\d|2[0-4]|\d(?=\.))\.?([0-5]\d)(\.00)?", own) for own in written]
-    numbers = np.array([float(".".join(own.replace(",", ".").split(".")[:2])) for own in written])
-    if all(point.is_loose for point in points) and all(clocks) and len(points) > 3:
+    if all(clocks) and len(points) > 3:
         hours = unwrapped(np.array([int(own[1]) + int(own[2]) / 60 for own in clocks if own]))
         if np.ptp(np.diff(hours)) < 1e-9 < np.ptp(np.diff(numbers)):
             return hours

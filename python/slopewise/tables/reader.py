@@ -116,5 +116,5 @@ def _reading(table: Table, layout: Layout, index: int, remarks: Remarks) -> Read
     others = sorted({*curve.values()} - {*reading.columns})
     unused = [*(header.names[column] for column in others), *header.strays(name, curve.values())]
     if unused := [column for column in unused if column not in layout.expected]:
-        remarks.note(f"These columns are not on the grid of {name!r} and were not used: {listing(unused)}.")
+        remarks.doubt(f"These columns are not on the grid of {name!r} and were not used: {listing(unused)}.")
     return reading
