@@ -35,7 +35,10 @@ def next_value_limits(
         raise ValueError(f"this needs at least 3 rows; the model has {len(values)}")
     count = max(min(worth, len(values)), 3)
     places = (np.array([low, high]) * (count + 1) - 0.5) / count
-    lower, upper = np.quantile(values, places.clip(0, 1), method="hazen")
+    # Hazen's quantiles. For the interval of one row, np.quantile would take longer than all the rest.
+    lower, upper = np.interp(places * len(values) - 0.5, np.arange(len(values)), np.sort(values))
+    if min(low, 1 - high) * (count + 1) >= 1:
+        return float(lower), float(upper)
     spread, dof = values.std() * np.sqrt((count + 1) / (count - 1)), max(count - 1 - spent, 2)
     if low * (count + 1) < 1:
         lower = min(lower, values.mean() - critical_value(low, dof) * spread)

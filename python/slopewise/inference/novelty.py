@@ -34,7 +34,8 @@ class Novelty:
     n_rows: int
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        return np.linalg.norm((features - self.mean) @ self.whitener, axis=1)
+        whitened = (features - self.mean) @ self.whitener
+        return np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
 
     def threshold(self, level: float) -> float:
         return threshold_of(self.distances, level)

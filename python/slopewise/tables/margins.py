@@ -47,7 +47,10 @@ def find_header(rows: list[Line], expected: Expected) -> Top:
         scores.append(_score(row, wanted))
         if (cells := cells + len(row)) > 5_000 and len(scores) > MOST_EXTRA_ROWS:
             break
-    return Top(rows, scores.index(max(scores)), max(scores))
+    best = max(scores)
+    # With no name to go by, a row of data may run one way too, and outscore a header with a blemish.
+    at = next(at for at, own in enumerate(scores) if own == best or (not best[0] and own[1] > 0.8 * best[1]))
+    return Top(rows, at, best)
 
 
 def _positions(cells: Iterable[str], curve: str | None = None) -> np.ndarray:
