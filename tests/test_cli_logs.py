@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import slopewise as sw
 from numpy.testing import assert_allclose
+from slopewise.tables.feed import Feed
 from test_cli import run, spectra
 
 LONG = "--response y --curve x --by day,site --along hour"
@@ -90,6 +91,28 @@ def test_a_change_within_the_learned_part_is_refused(row):
     assert "Curves added: 60." in run("update m log.csv").output
     spectra(10, 2).to_csv("next.csv", index=False)
     assert "Curves added: 10." in run("update m log.csv next.csv").output
+
+
+def test_a_log_that_has_grown_is_no_test_set():
+    grow(spectra(60), [40], "--response fat")
+    spectra(60).to_csv("log.csv", index=False)
+    assert "no fair test" in run("validate m log.csv").stderr
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_pipe_that_stalls_gives_the_fit_of_the_file(shuffled, monkeypatch):
+    table = long_log().sample(frac=1, random_state=0) if shuffled else long_log()
+    text = table.to_csv(index=False).encode()
+
+    def instalments(feed):
+        for start in range(0, len(lines := text.splitlines(keepends=True)), 50):
+            with feed.file.path.open("ab") as file:
+                file.writelines(lines[start : start + 50])
+            yield start + 50 >= len(lines)
+
+    monkeypatch.setattr(Feed, "instalments", instalments)
+    run(f"fit - {LONG} --keep-rows --output m", stdin=b"")
+    assert_as_one_fit(table, LONG)
 
 
 def test_a_feed_is_learned_and_saved_while_it_is_open():

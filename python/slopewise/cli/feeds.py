@@ -19,6 +19,7 @@ from slopewise.tables.files import STANDARD_INPUT
 from slopewise.tables.inputs import Inputs
 from slopewise.tables.ledger import Ledger
 from slopewise.tables.margins import TITLE_ROWS
+from slopewise.tables.remarks import Remarks
 from slopewise.tables.table import Rows
 
 _REMEMBERED_CURVES = 100_000
@@ -77,6 +78,7 @@ def learn(learning: Learning, save: Callable[[FunctionalEstimator], None]) -> No
             inputs = Inputs([feed.file], dialect_of(learning.settings, source), source.layout)
             ledger, size = learning.ledger(), feed.file.path.stat().st_size
             if n_top is None and has_closed:
+                learning.remarks = Remarks()
                 learning.learn_files(inputs)
                 return
             if n_top is None:
@@ -113,18 +115,17 @@ class _NotYetError(Exception):
 def _begin(learning: Learning, inputs: Inputs, ledger: Ledger, keys: _Keys) -> int | None:
     """Learns the first instalment if it can, and then gives the number of lines before the data."""
     ledger.is_live = ledger.holds_back = True
-    is_update, is_open = learning.training is not None, False
+    is_open = False
     try:
         if (n_top := _top(learning, inputs)) is None:
             return None
-        is_open = True
+        is_open, learning.remarks = True, Remarks()
         learning.learn(inputs, ledger, keys)
     except ValueError as error:
-        has_begun = is_open if is_update else learning.training is not None
         with inputs.files[0].path.open("rb") as file:
             top = list(islice(file, TITLE_ROWS))
         lacks_a_header = not is_open and len(top) == TITLE_ROWS and b"\0" not in b"".join(top)
-        if has_begun or lacks_a_header:
+        if learning.has_begun or lacks_a_header:
             raise
         raise _NotYetError(error) from error
-    return n_top if learning.training else None
+    return n_top if learning.has_begun else None

@@ -39,7 +39,7 @@ class Learning:
     ) -> None:
         self.settings, self.source, self.remarks = settings, source, Remarks()
         self.training = Training(model, source) if model else None
-        self._is_update = model is not None
+        self._is_update, self.has_begun = model is not None, False
 
     def ledger(self) -> Ledger:
         settings = self.settings
@@ -85,13 +85,14 @@ class Learning:
             layout,
             curves,
         ):
-            if ledger.is_live and not (self.training or ledger.is_in_turn):
+            if not (self.has_begun or ledger.is_in_turn):
                 return
             done = 0
             if not self.training:
                 self.training = self._start(inputs, layout, curves)
                 self.source = self.training.source
                 done = self.source.n_read
+            self.has_begun = True
             source, dialect = self.source, inputs.dialect
             source.missing, source.date_format = dialect.missing, dialect.date_format
             source.transposed |= bool(dialect.transpose)

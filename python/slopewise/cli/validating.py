@@ -18,6 +18,7 @@ from slopewise.estimators.base import FunctionalEstimator
 from slopewise.estimators.checking import CheckedEstimator
 from slopewise.estimators.files import load
 from slopewise.estimators.response import FunctionalResponseRegressor
+from slopewise.tables.ledger import Ledger
 from slopewise.tables.provenance import Provenance
 from slopewise.tables.reader import open_curves
 from slopewise.tables.remarks import Remarks, check_losses, omissions
@@ -38,7 +39,9 @@ def _known_curves(
         if any(are_known) and not all(are_known):
             name = inputs.files[are_known.index(True)].name
             raise ValueError(f"the model was fitted to {name} but not to the other files; give them apart")
-        with open_curves(inputs, layout, remarks, source.levels) as (_, curves):
+        ledger = Ledger([] if all(are_known) else source.learned, True, holds_back=False, rereads=False)
+        ledger.is_for_testing = True
+        with open_curves(inputs, layout, remarks, source.levels, ledger) as (_, curves):
 
             def batches() -> Iterator[Examples]:
                 n_used = n_read = 0

@@ -17,10 +17,13 @@ from slopewise.tables.written import CellTable
 class Sheet(CellTable):
     def __init__(self, name: str, path: Path, dialect: Dialect, expected: Expected) -> None:
         try:
-            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                cells = book.get_sheet_by_name(_choose(name, book, dialect.sheet)).to_python(
-                    skip_empty_area=False
-                )
+            with (
+                path.open("rb") as file,
+                CalamineWorkbook.from_filelike(file) as book,
+            ):
+                cells = book.get_sheet_by_name(
+                    _choose(name, book, dialect.sheet), load_merged_cells=False
+                ).to_python(skip_empty_area=False)
         except CalamineError as error:
             raise ValueError(f"{name} cannot be read as a spreadsheet: {error}") from error
         rows = [(number + 1, list(map(_text, row))) for number, row in enumerate(cells)]
@@ -48,7 +51,11 @@ def _choose(name: str, book: CalamineWorkbook, sheet: str | None) -> str:
                 return candidate
         raise ValueError(f"{name} has no sheet {sheet!r}; {suggestion(sheet, book.sheet_names)}")
     sheets = [own for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet]
-    filled = [own for own in sheets if len(sheets) == 1 or book.get_sheet_by_name(own.name).height]
+    filled = [
+        own
+        for own in sheets
+        if len(sheets) == 1 or book.get_sheet_by_name(own.name, load_merged_cells=False).height
+    ]
     shown = [own.name for own in filled if own.visible == SheetVisibleEnum.Visible] or [
         own.name for own in filled
     ]

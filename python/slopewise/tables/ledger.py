@@ -67,7 +67,9 @@ class Ledger:
     is_live = False
     """Whether more rows are sure to follow, as they are in a feed."""
     is_in_turn = True
-    """Whether some curve of a long table began after another had ended."""
+    """Whether a feed's first curves have come one after another, so that they can be learned so."""
+    is_for_testing = False
+    """Whether learned rows are only to be pointed out."""
 
     def __init__(self, known: Sequence[Learned], is_update: bool, holds_back: bool, rereads: bool) -> None:
         self.is_update, self.holds_back, self._rereads = is_update, holds_back, rereads
@@ -110,11 +112,16 @@ class Ledger:
             opening += _digests(rows.taking(np.arange(len(rows)) < 4 * _OPENING), readings, keys).tolist()
             if len(opening) >= 4 * _OPENING:
                 break
-        if twin := self._beginning_as(opening, self._first_rows):
+        if not self.is_for_testing and (twin := self._beginning_as(opening, self._first_rows)):
             raise ValueError(
                 f"{name} starts as {twin.name} does; give one of them, or --reread to count rows twice"
             )
         found = self._beginning_as(opening, self._by_row)
+        if found and self.is_for_testing:
+            remarks.doubt(
+                f"{name} starts as {found.name} does, which the model has learned; so it is no fair test."
+            )
+            found = None
         before = found or Learned(name)
         self.continued += [found] if found else []
         digest, old_digest, last_line = 0, 0, -1

@@ -26,6 +26,7 @@ from slopewise.tables.names import fold
 from slopewise.tables.ordering import Labels, ranks_of, values_of
 from slopewise.tables.remarks import Remarks, check_losses
 from slopewise.tables.table import Marks, Rows, Table, Watched
+from slopewise.tables.tails import Tails
 
 BATCH_READINGS = 1 << 17
 _MEMORY = "512MB"
@@ -242,35 +243,15 @@ class Readings:
                 )
 
     def _hold_back(self, ledger: Ledger, is_new: bool) -> None:
-        """Leaves out the curves that end early, if they stand where a log would still be writing them."""
-        sql, grid = self._database.sql, self.layout.grids[0]
-        table, whole = f"last_row >> {_LINE_BITS}", f"closes > {grid[-1] - 0.99 * (grid[-1] - grid[-2])}"
-
-        def is_last(among: str, with_no_whole: bool) -> str:
-            return (
-                f"coalesce(last_row > max(first_row) FILTER ({whole}) OVER ({among}) "
-                f"AND first_row > min(last_row) FILTER ({whole}) OVER ({among}), {with_no_whole})"
-            )
-
-        self._database.execute(
-            f"CREATE TABLE ends AS SELECT *, {whole} AS is_whole, NOT is_whole AND "
-            f"({is_last(f'PARTITION BY {table}', False)} OR {is_last('', ledger.is_update)}) AS is_open "
-            "FROM curves"
-        )
-        share, ledger.is_in_turn = sql(
-            "SELECT avg(is_whole::INT) FILTER (NOT is_open), max(first_row) > min(last_row) FROM ends"
-        ).fetchall()[0]
+        """Leaves out the curves that a log may still be writing."""
+        tails = Tails(self._database, self._ranks, self.layout.grids[0], _LINE_BITS, ledger.is_update)
         if is_new:
-            self.layout = replace(self.layout, ragged=share < 0.8)
-        if ledger.is_live and self.layout.ragged:  # a curve has ended once another has begun
-            self._database.execute("UPDATE ends SET is_open = last_row >= (SELECT max(first_row) FROM ends)")
-        elif self.layout.ragged or not ledger.holds_back:
+            self.layout = replace(self.layout, ragged=tails.are_ragged())
+        if ledger.is_live:
+            ledger.is_in_turn = tails.are_in_order() and (ledger.is_update or tails.follow_each_other())
+        if not ledger.holds_back or (self.layout.ragged and not ledger.is_live):
             return
-        held = f"(FROM ends WHERE is_open) USING ({self._ranks})"
-        found = sql(
-            f"FROM ranked SEMI JOIN {held} QUALIFY NOT bool_or(is_old) OVER (PARTITION BY {self._ranks})"
-        )
-        if len(waiting := found.to_arrow_table()):
+        if len(waiting := tails.readings(self.layout.ragged)):
             ledger.incomplete.append(_entries(waiting))
             ledger.n_incomplete = len(waiting.group_by(self._ranks.split(", ")).aggregate([]))
             self._database.register("waiting", waiting.select(["origin"]))
