@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-import numpy as np
 
 from slopewise.cli.inputs import dialect_of
 from slopewise.cli.learning import Learning
@@ -76,15 +75,14 @@ def learn(learning: Learning, save: Callable[[FunctionalEstimator], None]) -> No
         feed = Feed(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), Path(folder))
         for has_closed in feed.instalments():
             inputs = Inputs([feed.file], dialect_of(learning.settings, source), source.layout)
-            ledger, size = learning.ledger(), feed.file.path.stat().st_size
             if n_top is None and has_closed:
                 learning.remarks = Remarks()
                 learning.learn_files(inputs)
                 return
             if n_top is None:
-                if size < 1.02 * tried_at:
+                if (size := feed.file.path.stat().st_size) < 1.02 * tried_at:
                     continue
-                tried_at = size
+                tried_at, ledger = size, learning.ledger()
                 try:
                     if (top := _begin(learning, inputs, ledger, keys)) is None:
                         continue
@@ -101,7 +99,7 @@ def learn(learning: Learning, save: Callable[[FunctionalEstimator], None]) -> No
                 learning.learn(inputs, ledger, keys)
             if has_closed or source.n_read >= _FIRST_CURVES:
                 learning.check_losses(may_be_empty=True)
-            feed.keep(n_top, np.vstack([np.empty((0, 3), dtype=int), *ledger.incomplete])[:, 1])
+            feed.keep(n_top, ledger.incomplete[:, 1])
             if learning.training and source.n_used and not has_closed:
                 learning.take_remarks()
                 with suppress(ValueError):  # too few curves as yet

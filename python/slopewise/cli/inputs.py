@@ -31,7 +31,7 @@ def dialect_of(settings: Settings, source: Provenance) -> Dialect:
 @contextmanager
 def open_inputs(settings: Settings, source: Provenance, quiet: bool = False) -> Iterator[Inputs]:
     dialect = dialect_of(settings, source)
-    with open_files(settings["files"]) as files, progress(quiet) as show:
+    with open_files(settings["files"]) as files, _progress_bar(quiet) as show:
         yield Inputs(files, dialect, source.layout, show)
 
 
@@ -48,7 +48,7 @@ def load_with_source(path: Path) -> tuple[model_files.ModelFile, Provenance]:
 
 
 @contextmanager
-def progress(quiet: bool) -> Iterator[Callable[[float], None]]:
+def _progress_bar(quiet: bool) -> Iterator[Callable[[float], None]]:
     if quiet or not sys.stderr.isatty():
         yield lambda _: None
         return

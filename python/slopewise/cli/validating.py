@@ -23,8 +23,6 @@ from slopewise.tables.provenance import Provenance
 from slopewise.tables.reader import open_curves
 from slopewise.tables.remarks import Remarks, check_losses, omissions
 
-N_WORST = 10
-
 
 @contextmanager
 def _known_curves(
@@ -39,8 +37,10 @@ def _known_curves(
         if any(are_known) and not all(are_known):
             name = inputs.files[are_known.index(True)].name
             raise ValueError(f"the model was fitted to {name} but not to the other files; give them apart")
-        ledger = Ledger([] if all(are_known) else source.learned, True, holds_back=False, rereads=False)
-        ledger.is_for_testing = True
+        ledger = None
+        if source.learned and not all(are_known):
+            ledger = Ledger(source.learned, is_update=True, holds_back=False, rereads=False)
+            ledger.is_for_testing = True
         with open_curves(inputs, layout, remarks, source.levels, ledger) as (_, curves):
 
             def batches() -> Iterator[Examples]:
@@ -96,7 +96,7 @@ def _judged(model: CheckedEstimator, examples: Examples, training: bool, level: 
 
 def _worst(model: CheckedEstimator, judged: _Judged, number: int, heading: str) -> Table:
     residuals, observed, rows = judged.residuals[:, number], judged.responses[:, number], []
-    for row in np.argsort(-np.nan_to_num(abs(residuals), nan=-1), kind="stable")[:N_WORST]:
+    for row in np.argsort(-np.nan_to_num(abs(residuals), nan=-1), kind="stable")[: facts.N_WORST]:
         if np.isnan(residuals[row]):
             break
         cells = {

@@ -12,8 +12,6 @@ from slopewise.display.summary import Summary, Table
 from slopewise.estimators.response import FunctionalResponseRegressor
 from slopewise.responses.forecasts import Errors
 
-N_WORST = 10
-
 
 def _covered(model: FunctionalResponseRegressor, examples: Examples, level: float) -> np.ndarray:
     """How many curves' worth of readings the pointwise limits hold; and how many curves are held whole."""
@@ -50,7 +48,8 @@ def summary(
         found["whole curves within simultaneous bands"] = f"{covered[1] / len(errors):.1%}"
     column = "training RMSE" if training else "RMSE"
     worst: Table = [
-        {heading: labels[row], column: errors[row]} for row in np.argsort(-errors, kind="stable")[:N_WORST]
+        {heading: labels[row], column: errors[row]}
+        for row in np.argsort(-errors, kind="stable")[: facts.N_WORST]
     ]
     return Summary(
         f"{name}, {'cross-validated on its training curves' if training else 'on a test set'}", found, worst

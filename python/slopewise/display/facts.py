@@ -9,6 +9,8 @@ from slopewise.inference.intervals import Region
 from slopewise.inference.results import Results, RowsWorth
 from slopewise.terms.design import Design
 
+MOST_LISTED = 6  # coefficients. A term with more, such as months or splines in time, is only adjusted for.
+N_WORST = 10  # samples that a validation names
 MOST_REGIONS = 8  # that are printed for each slope
 _TITLES = {"rmse": "RMSE", "r2": "R²", "rpd": "RPD", "auc": "AUC", "pinball": "pinball loss"}
 

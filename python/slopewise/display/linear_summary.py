@@ -13,8 +13,6 @@ from slopewise.inference.intervals import Interval
 from slopewise.inference.results import Results
 from slopewise.terms.base import Section, Term
 
-MOST_LISTED = 6  # coefficients. A term with more, such as months or splines in time, is only adjusted for.
-
 
 def _events(results: Results, classes: Sequence[object]) -> dict[str, object]:
     if results.events is None:
@@ -106,7 +104,7 @@ class _Tables:
             {"covariate": name, **which, **self._cells("estimate", value, ends)} for name, value, ends in each
         ]
         self.covariates += rows
-        if len(rows) > MOST_LISTED:
+        if len(rows) > facts.MOST_LISTED:
             self.unlisted += rows
             self.notes.append(f"The coefficients of {term.name} are not listed; effect(term=...) gives them.")
 

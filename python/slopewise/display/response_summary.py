@@ -9,8 +9,6 @@ from slopewise.display.summary import Summary, Table
 from slopewise.responses.results import CurveResults
 from slopewise.terms.base import Section, Term
 
-MOST_LISTED = 6  # covariates or levels. A term with more is only adjusted for.
-
 
 def _facts(results: CurveResults) -> dict[str, object]:
     predictor, grid = results.predictor, results.predictor.response.grid
@@ -46,7 +44,7 @@ def _stretches(results: CurveResults, title: str, asked: Section, level: float) 
 
 
 def _has_stretches(term: Term) -> bool:
-    return bool(term.curve) or (0 < len(term.labels) <= MOST_LISTED and not term.is_random)
+    return bool(term.curve) or (0 < len(term.labels) <= facts.MOST_LISTED and not term.is_random)
 
 
 def describe(title: str, results: CurveResults, level: float) -> Summary:
@@ -71,7 +69,7 @@ def describe(title: str, results: CurveResults, level: float) -> Summary:
                 notes.append(
                     f"These are the clearest {len(rows) - len(hidden)} of {len(rows)} stretches of {name}."
                 )
-        if len(term.labels) > MOST_LISTED and not term.is_random:
+        if len(term.labels) > facts.MOST_LISTED and not term.is_random:
             notes.append(f"The stretches of {term.name} are not listed; regions(term=...) gives them.")
     if regions:
         notes.append("Stretches lie along the response. Each effect is summed over its stretch.")

@@ -32,7 +32,7 @@ class CheckedEstimator(FunctionalEstimator[Learned]):
 
     def _read(self, X: Any) -> tuple[Results, Source]:
         with self._lock:
-            return self._fitted().linear_results(threads.count(self.n_jobs)), self._source(X)
+            return self._linear_results(), self._source(X)
 
     @property
     def n_effective_(self) -> float:

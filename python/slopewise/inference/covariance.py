@@ -23,7 +23,7 @@ def _root(gram: np.ndarray) -> np.ndarray:
     return triangular_root(gram, gram.diagonal())[0]
 
 
-def _kish_counts(weights: np.ndarray) -> np.ndarray:
+def kish_counts(weights: np.ndarray) -> np.ndarray:
     """Of each column."""
     shares = weights / weights.sum(0).clip(1e-300)
     return 1 / np.square(shares).sum(0).clip(1e-300)
@@ -73,7 +73,7 @@ class Covariance:
                 shares = [
                     np.einsum("ij,ij->j", influence, matrix[own] @ influence) for matrix in runs.matrices
                 ]
-                counts = _kish_counts(np.array(shares) * runs.left[:, None])
+                counts = kish_counts(np.array(shares) * runs.left[:, None])
                 is_local |= counts < min(FEWEST_SHOWING, runs.count / 3)
         of_time = [self.smoother.blocks[name].columns for name in self.dependence.local]
         if is_local.any() or of_time or self._level_wanders:
@@ -93,7 +93,7 @@ class Covariance:
             return False
         used = self.smoother.columns
         diagonals = np.array([matrix.diagonal()[used] for matrix in way.clusters.matrices])
-        return bool(_kish_counts(diagonals * way.clusters.left[:, None]).min() >= way.clusters.count / 2)
+        return bool(kish_counts(diagonals * way.clusters.left[:, None]).min() >= way.clusters.count / 2)
 
     @cached_property
     def _spared(self) -> np.ndarray:

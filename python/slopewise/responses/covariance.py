@@ -14,9 +14,10 @@ import numpy as np
 
 from slopewise.base.limits import FEWEST_SAVED_ROWS
 from slopewise.base.schema import tagged
+from slopewise.inference.covariance import kish_counts
 from slopewise.inference.dependence import Way, are_enough
 from slopewise.inference.intervals import steady_root
-from slopewise.responses.dependence import Dependence, kish_counts
+from slopewise.responses.dependence import Dependence
 from slopewise.responses.equations import Moments
 from slopewise.responses.layout import Layout
 from slopewise.responses.smoother import Smoother
@@ -128,7 +129,7 @@ class Covariance:
         ]
 
         def count(features: np.ndarray) -> float:
-            return min(float(kish_counts(own[:, features].sum(1))) for own in each)
+            return min(float(kish_counts(own[:, features].sum(1).clip(0))) for own in each)
 
         constant = np.arange(1)
         yield _Unit(constant, count(constant) if self.worth.level_length <= first.length else 1)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slopewise.inference.covariance import kish_counts
 from slopewise.inference.dependence import LOCAL, Counts, Way, are_enough, judged
 from slopewise.inference.runs import FEWEST_RUNS, joining, measured, wandering_effect
 from slopewise.learners.clusters import Clusters
@@ -32,12 +33,6 @@ class Worth(NamedTuple):
     def length(self) -> int:
         """That of runs which are long enough for everything."""
         return max(self.level_length, self.ways[0].length)
-
-
-def kish_counts(weights: np.ndarray) -> np.ndarray:
-    """Of each column."""
-    weights = weights.clip(0)
-    return 1 / np.square(weights / weights.sum(0).clip(1e-300)).sum(0).clip(1e-300)
 
 
 class Dependence:

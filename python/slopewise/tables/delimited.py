@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -96,6 +97,7 @@ class Text:
                     line = span.stop
                 progress(share())
 
+    @cached_property
     def top(self) -> bytes:
         """Enough lines to show the header and what the columns hold."""
         lines: list[bytes] = []
@@ -124,7 +126,7 @@ class DelimitedTable(WrittenTable):
     """A CSV or TSV file. Its separator is the one that gives the best header."""
 
     def __init__(self, text: Text, dialect: Dialect, expected: Expected) -> None:
-        self._text, data = text, text.top()
+        self._text, data = text, text.top
         marks = (
             [dialect.separator] if dialect.separator else [own for own in _SEPARATORS if own.encode() in data]
         )

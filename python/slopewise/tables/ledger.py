@@ -81,7 +81,7 @@ class Ledger:
         self._read: list[Learned] = []
         self._first_rows: dict[int, Learned] = {}
         self.continued: list[Learned] = []
-        self.incomplete: list[np.ndarray] = []
+        self.incomplete = np.empty((0, 3), dtype=int)
         self.n_incomplete = 0
         self.forget_unanswered()
 
@@ -161,7 +161,7 @@ class Ledger:
 
     def files(self) -> list[Learned]:
         """What the model knows once it has learned this command's curves."""
-        entries = np.vstack([np.empty((0, 3), dtype=int), *self.incomplete, *self._unanswered])
+        entries = np.vstack([self.incomplete, *self._unanswered])
         counts = np.bincount([own[0, 0] for own in self._unanswered], minlength=len(self._read))
         files = [own for own in self._known if not any(own is other for other in self.continued)]
         for number, own in enumerate(self._read):

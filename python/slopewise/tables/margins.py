@@ -147,9 +147,11 @@ def _is_axis(curve: dict[float, int], row: list[str], later: list[list[str]]) ->
         axes = [np.arange(len(grid)), grid, *([1 / grid] if grid.all() else [])]
         return any(abs(np.corrcoef(own, axis)[0, 1]) > 0.9999 for axis in axes)
 
-    axis, others = values(row), [values(own) for own in later] if is_line(values(row)) else []
+    if (axis := values(row)) is None or not is_line(axis):
+        return False
+    others = [values(own) for own in later]
     data = [own for own in others if own is not None and not is_line(own)]
-    if axis is None or not others or 2 * sum(map(is_line, others)) > len(others):
+    if not others or 2 * sum(map(is_line, others)) > len(others):
         return False
     beside = sorted({*range(len(row))} - {*curve.values()})
     is_unmeasured = any(

@@ -252,7 +252,7 @@ class Readings:
         if not ledger.holds_back or (self.layout.ragged and not ledger.is_live):
             return
         if len(waiting := tails.readings(self.layout.ragged)):
-            ledger.incomplete.append(_entries(waiting))
+            ledger.incomplete = _entries(waiting)
             ledger.n_incomplete = len(waiting.group_by(self._ranks.split(", ")).aggregate([]))
             self._database.register("waiting", waiting.select(["origin"]))
             self._chosen = "ranked ANTI JOIN waiting USING (origin)"

@@ -83,7 +83,7 @@ def _pairs(rows: list[Line]) -> list[Line]:
 
 def from_two_columns(text: Text, dialect: Dialect) -> SampleTable | None:
     """None if the file is anything else."""
-    top = text.top()
+    top = text.top
     if max(map(len, top.splitlines()[-5:])) > 200:
         return None
     for mark in [dialect.separator] if dialect.separator else [";", "\t", ",", " "]:
