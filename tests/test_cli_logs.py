@@ -61,6 +61,12 @@ def test_a_log_that_has_ended_early_is_learned_when_told_so():
     assert "Curves added: 2." in run("update m log.csv --complete --keep-rows").output
 
 
+def test_no_curve_waits_for_a_model_that_cannot_be_updated():
+    table = long_log()
+    grow(table.assign(y=np.where(table.day % 3, "low", "high")), [354], LONG)
+    assert sw.load("m").n_rows_ == 60
+
+
 def test_lags_reach_back_into_the_learned_part():
     table, options = long_log()[["x", "y"]], "--response y --lags x 3 --ahead 1"
     grow(table, [100, 101, 360], options)

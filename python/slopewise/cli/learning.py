@@ -81,10 +81,14 @@ class Learning:
     def learn(
         self, inputs: Inputs, ledger: Ledger, watch: Callable[[Rows], Rows] = lambda rows: rows
     ) -> None:
-        with open_curves(inputs, self.layout_of(inputs), self.remarks, self.source.levels, ledger) as (
-            layout,
-            curves,
+        layout = self.layout_of(inputs)
+        if (
+            not self.training
+            and self.settings["estimator"] == "exact"
+            and layout.is_text(layout.responses[0])
         ):
+            ledger.holds_back = False  # an exact classifier has no update to wait for
+        with open_curves(inputs, layout, self.remarks, self.source.levels, ledger) as (layout, curves):
             if not (self.has_begun or ledger.is_in_turn):
                 return
             done = 0
